@@ -1,0 +1,1 @@
+"""Arrays in, frozen results out. Knows nothing of HTTP, Pydantic or tables."""

@@ -1,0 +1,89 @@
+"""What a piece of work may use: threads, and time."""
+
+import itertools
+import math
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+
+from app.errors import TimedOut
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Work is counted in rough nanoseconds of one core. Below this, waking a thread costs more.
+WORTH_A_THREAD = 150_000
+_LONGEST_PIECE = 50_000_000
+
+
+class Workers:
+    """Threads that all requests share. The caller of `Context.map` always works too."""
+
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
+        self.pool = ThreadPoolExecutor(max(threads - 1, 1), thread_name_prefix="kindred-compute")
+
+
+class Context:
+    def __init__(self, workers: Workers, timeout: float = math.inf) -> None:
+        self._workers = workers
+        self._started = time.monotonic()
+        self.timeout = timeout
+        self.stop = np.zeros(1, np.uint8)  # long kernels watch this
+
+    def cancel(self) -> None:
+        self.stop[0] = 1
+
+    def check(self) -> None:
+        """Long work calls this between its steps."""
+        if self.stop[0] or time.monotonic() - self._started >= self.timeout:
+            raise TimedOut(
+                "timeout",
+                f"The work did not finish within {self.timeout:g} seconds. "
+                "Raise `timeout`, or ask for less work.",
+            )
+
+    def map(
+        self, task: Callable[[Item], Result], items: Sequence[Item], work: float = math.inf
+    ) -> list[Result]:
+        """`task` of each item, in order. Results never depend on which thread took which item."""
+        results: dict[int, Result] = {}
+        turns = itertools.count()
+
+        def take_turns() -> None:
+            while (turn := next(turns)) < len(items):
+                self.check()
+                results[turn] = task(items[turn])
+
+        wanted = min(self._workers.threads, len(items)) if work >= WORTH_A_THREAD else 1
+        helpers = [self._workers.pool.submit(take_turns) for _ in range(wanted - 1)]
+        try:
+            take_turns()
+        finally:
+            # A helper still queued behind other requests is not waited for.
+            started = [helper for helper in helpers if not helper.cancel()]
+        for helper in started:
+            helper.result()
+        return [results[turn] for turn in range(len(items))]
+
+    def over_rows(
+        self, task: Callable[[int, int], Result], n: int, work_per_row: float
+    ) -> list[Result]:
+        """`task(start, stop)` over ranges that depend on the input alone."""
+        work = n * work_per_row
+        if work < WORTH_A_THREAD:
+            return [task(0, n)]
+        return self.map(lambda rows: task(*rows), row_ranges(n, work))
+
+
+def row_ranges(n: int, work: float, most: int | None = None) -> list[tuple[int, int]]:
+    """A power of two of ranges, which shares out evenly. Each starts at a multiple of 16."""
+    pieces = max(math.sqrt(work / WORTH_A_THREAD) / 2, work / _LONGEST_PIECE, 2)
+    if most is not None:
+        pieces = min(pieces, max(most, 2))
+    count = 1 if work < WORTH_A_THREAD else 1 << int(math.log2(pieces))
+    size = max(-(-n // count // 16) * 16, 16)
+    return [(start, min(start + size, n)) for start in range(0, n, size)]

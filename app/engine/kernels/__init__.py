@@ -1,0 +1,1 @@
+"""The one home of Numba: serial kernels that release the GIL."""

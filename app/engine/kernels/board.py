@@ -1,0 +1,120 @@
+"""The centres as the assignment step sees them: in panels, in groups, with how far each moved."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from app.engine.kernels.exact import copy_row, squared_distance
+from app.engine.kernels.jit import Cube32, Labels, Matrix, Matrix32, Vector32, helper, kernel
+from app.engine.kernels.lanes import LANES
+from app.engine.kernels.screen import Shadow, cast_row, place, vacant_panels
+
+# A table of totals has a row per cluster: the weighted sum of (row - centre), then these columns.
+# Sums relative to the centre keep their precision however far the data lies from zero.
+WEIGHT, MEMBERS, ERROR = -3, -2, -1
+EXTRA_COLUMNS = 3
+
+ROUND_UP, ROUND_DOWN = 1 + 2.0**-21, 1 - 2.0**-21  # outweigh a few float32 roundings
+_BOUNDS_BUDGET = 1 << 24
+
+
+class Board(NamedTuple):
+    centers: Matrix  # (k, d)
+    panels: Cube32  # a group is `span` panels in a row
+    span: int
+    center_at: Labels  # by slot; -1 where vacant
+    slot_of: Labels  # by centre
+    group_of: Labels  # by centre
+    shadows: Matrix32  # by centre
+    norms: Vector32  # by slot
+    drift: Vector32  # by centre: its last move, in shadow units
+    group_drift: Vector32  # the largest drift in each group
+
+
+@kernel
+def _near_ones_together(centers: Matrix, size: int) -> Labels:
+    """Order the centres so that each run of `size` is compact, peeling runs off the outside."""
+    k = len(centers)
+    order = np.arange(k).astype(np.int32)
+    gaps = np.empty(k)
+    for first in range(0, k - size, size):
+        anchor = order[first]
+        for peeling in (False, True):
+            outermost = first
+            for p in range(first, k):
+                gaps[p] = squared_distance(centers, order[p], centers, anchor)
+                if gaps[p] > gaps[outermost]:
+                    outermost = p
+            if not peeling:
+                anchor = order[outermost]
+        for p in range(first, first + size):
+            nearest = p
+            for q in range(p + 1, k):
+                if gaps[q] < gaps[nearest]:
+                    nearest = q
+            order[p], order[nearest] = order[nearest], order[p]
+            gaps[nearest] = gaps[p]
+    return order
+
+
+@helper
+def _show(board: Board, j: int, shadow: Shadow) -> None:
+    slot = np.int64(board.slot_of[j])
+    cast_row(board.centers, j, shadow, board.shadows, j)
+    place(board.shadows, j, board.panels, slot)
+    board.norms[slot] = board.shadows[j, -1]
+
+
+@kernel
+def arrange(board: Board, order: Labels, shadow: Shadow) -> None:
+    """Deal the centres into groups in this order. Lower bounds on the old groups become void."""
+    for slot, j in enumerate(order):
+        board.center_at[slot] = j
+        board.slot_of[j] = slot
+        board.group_of[j] = slot // (board.span * LANES)
+        _show(board, np.int64(j), shadow)
+
+
+@kernel
+def new_board(centers: Matrix, shadow: Shadow) -> Board:
+    (k, width), stride = centers.shape, shadow.rows.shape[1]
+    # Each group costs a bound per row, so large data gets no more groups than it has columns.
+    most_groups = min(max(width, _BOUNDS_BUDGET // len(shadow.rows), 4), 64)
+    needed = -(-k // LANES)
+    span = -(-needed // most_groups)
+    groups = -(-needed // span)
+    board = Board(
+        centers.copy(),
+        vacant_panels(groups * span, stride),
+        span,
+        np.full(groups * span * LANES, -1, np.int32),
+        np.empty(k, np.int32),
+        np.empty(k, np.int32),
+        np.empty((k, stride), np.float32),
+        np.zeros(groups * span * LANES, np.float32),
+        np.zeros(k, np.float32),
+        np.zeros(groups, np.float32),
+    )
+    arrange(board, _near_ones_together(centers, span * LANES), shadow)
+    return board
+
+
+@kernel
+def move_centers(board: Board, centers: Matrix, shadow: Shadow, totals: Matrix) -> None:
+    """Put the centres in their new places, and restate the totals relative to those."""
+    board.group_drift.fill(0)
+    for j in range(len(centers)):
+        shift = squared_distance(centers, j, board.centers, j)
+        board.drift[j] = np.sqrt(shift) * shadow.scale * ROUND_UP
+        if shift == 0:
+            continue
+        group = board.group_of[j]
+        board.group_drift[group] = max(board.group_drift[group], board.drift[j])
+        weight, pull = totals[j, WEIGHT], 0.0
+        for t in range(centers.shape[1]):
+            step = centers[j, t] - board.centers[j, t]
+            pull += step * totals[j, t]
+            totals[j, t] -= weight * step
+        totals[j, ERROR] += weight * shift - 2 * pull
+        copy_row(centers, j, board.centers, j)
+        _show(board, j, shadow)

@@ -1,0 +1,153 @@
+"""The moves of the global search, each whole inside one kernel.
+
+A descent on a summary of the data takes microseconds, so Python between its steps would cost more
+than they do.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from app.engine.kernels.assign import assign, new_bounds
+from app.engine.kernels.board import ERROR, EXTRA_COLUMNS, WEIGHT, move_centers, new_board
+from app.engine.kernels.chance import uniform
+from app.engine.kernels.exact import copy_row, squared_distance
+from app.engine.kernels.hartigan import hartigan_sweep
+from app.engine.kernels.jit import Bytes, Indices, Labels, Matrix, Vector, kernel
+from app.engine.kernels.screen import Shadow
+from app.engine.kernels.totals import CANCELLED, means, normalize, recount
+from app.engine.kernels.ward import merge_down
+
+_PACE = 15.0  # a descent is taken to have at most this many steps' worth of gain left
+_SPLIT = 0.1  # how far towards its row a new centre starts
+
+
+class Problem(NamedTuple):
+    data: Matrix
+    weights: Vector
+    shadow: Shadow
+    spherical: bool
+    stop: Bytes  # one flag, set from outside to cut a descent short
+
+
+class Solution(NamedTuple):
+    centers: Matrix
+    weights: Vector  # by cluster
+    errors: Vector  # by cluster
+    labels: Labels
+    error: float
+    steps: int  # assignment steps spent on it
+
+
+@kernel
+def descend(
+    problem: Problem, centers: Matrix, steps: int, tol: float, hartigan: bool, goal: float
+) -> Solution:
+    """Lloyd's steps, or Hartigan's, until one gains less than `tol` of a cluster's error.
+
+    It gives up early once the pace of its gains shows that it will not get below `goal`.
+    """
+    data, weights, shadow, spherical, stop = problem
+    (k, width), n = centers.shape, len(data)
+    board = new_board(centers, shadow)
+    bounds = new_bounds(n, board)
+    totals = np.zeros((k, width + EXTRA_COLUMNS))
+    assign(data, weights, shadow, board, bounds, totals[:0], 0, n)
+    error, peak, step = 0.0, np.inf, 0
+    while True:
+        before, error = error, totals[:, ERROR].sum()
+        if error <= CANCELLED * peak:
+            totals.fill(0)
+            recount(data, weights, board.centers, bounds.labels, totals, 0, n)
+            peak = error = totals[:, ERROR].sum()
+        gain = before - error
+        if step == steps or stop[0] or (step and gain * k <= tol * error):
+            break
+        if step > 1 and error - goal > _PACE * gain:
+            break
+        if hartigan:
+            centers = hartigan_sweep(data, weights, shadow, board, bounds, totals, spherical)
+        else:
+            centers = means(board.centers, totals, spherical, False)
+        move_centers(board, centers, shadow, totals)
+        assign(data, weights, shadow, board, bounds, totals, 0, n)
+        step += 1
+    centers = means(board.centers, totals, spherical, False)
+    move_centers(board, centers, shadow, totals)
+    errors = totals[:, ERROR].copy()
+    return Solution(centers, totals[:, WEIGHT].copy(), errors, bounds.labels, errors.sum(), step + 1)
+
+
+@kernel
+def split(problem: Problem, solution: Solution, count: int, state: Indices) -> Matrix:
+    """The centres, with `count` clusters of high error each cut in two towards one of its rows."""
+    data, old = problem.data, solution.centers
+    k, width = old.shape
+    centers = np.empty((k + count, width))
+    for j in range(k):
+        copy_row(old, j, centers, j)
+    priority, rest = np.empty(k), np.full(k, np.inf)
+    for j in range(k):
+        priority[j] = max(solution.errors[j], 0.0) * uniform(state)
+    for _ in range(count):
+        j = priority.argmax()
+        priority[j], rest[j] = -1.0, uniform(state) * solution.errors[j]
+    toward = np.full(k, -1)
+    for i in range(len(data)):
+        j = solution.labels[i]
+        if 0 <= rest[j] < np.inf:
+            rest[j] -= problem.weights[i] * squared_distance(data, i, old, np.int64(j))
+            toward[j] = i
+    added = k
+    for j in range(k):
+        if toward[j] < 0:
+            continue
+        for t in range(width):
+            step = _SPLIT * (data[toward[j], t] - old[j, t])
+            centers[j, t], centers[added, t] = old[j, t] - step, old[j, t] + step
+        if problem.spherical:
+            normalize(centers, j, centers)
+            normalize(centers, added, centers)
+        added += 1
+    return centers[:added]
+
+
+@kernel
+def shrink(problem: Problem, centers: Matrix, weights: Vector, k: int) -> Matrix:
+    """Down to k centres by merging."""
+    merged = merge_down(centers, weights, k)
+    if problem.spherical:
+        for j in range(len(merged)):
+            normalize(merged, j, centers)
+    return merged
+
+
+@kernel
+def drop(problem: Problem, centers: Matrix, k: int) -> Matrix:
+    """Down to k centres by dropping those whose rows have another close at hand."""
+    data, weights, shadow = problem.data, problem.weights, problem.shadow
+    board = new_board(centers, shadow)
+    labels, upper, lower = bounds = new_bounds(len(data), board)
+    assign(data, weights, shadow, board, bounds, np.empty((0, 0)), 0, len(data))
+    second = lower[0]  # fresh bounds are all but exact
+    for group in range(1, len(lower)):
+        for i in range(len(data)):
+            second[i] = min(second[i], lower[group, i])
+    missed, kept = np.zeros(len(centers)), np.ones(len(centers), np.bool_)
+    for i in range(len(data)):
+        missed[labels[i]] += weights[i] * (np.float64(second[i]) ** 2 - min(upper[i], second[i]) ** 2)
+    for _ in range(len(centers) - k):
+        dropped = missed.argmin()
+        kept[dropped], missed[dropped] = False, np.inf
+        heir, least = dropped, np.inf
+        for j in range(len(centers)):
+            squared = squared_distance(centers, dropped, centers, j)
+            if kept[j] and squared < least:
+                heir, least = j, squared
+        missed[heir] = 1e300  # it now stands in for the dropped one, so it goes last
+    result, count = np.empty((k, centers.shape[1])), 0
+    for j in range(len(centers)):
+        if kept[j]:
+            copy_row(centers, j, result, count)
+            count += 1
+    return result

@@ -1,0 +1,120 @@
+"""How kernels are compiled.
+
+A kernel's annotations are its signatures. `compile_all` builds them and then forbids any other,
+so a request can never wait for the compiler.
+"""
+
+import hashlib
+import importlib
+import os
+import pkgutil
+import re
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, cast, get_type_hints
+
+import numba
+import numpy as np
+import platformdirs
+from numba import types
+from numpy.typing import NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _array(dtype: Any, dimensions: int, readonly: bool = False) -> Any:
+    return types.Array(dtype, dimensions, "C", readonly=readonly)
+
+
+Vector = Annotated[NDArray[np.float64], _array(types.float64, 1)]
+Matrix = Annotated[NDArray[np.float64], _array(types.float64, 2)]
+Cube = Annotated[NDArray[np.float64], _array(types.float64, 3)]
+Vector32 = Annotated[NDArray[np.float32], _array(types.float32, 1)]
+Matrix32 = Annotated[NDArray[np.float32], _array(types.float32, 2)]
+Cube32 = Annotated[NDArray[np.float32], _array(types.float32, 3)]
+Labels = Annotated[NDArray[np.int32], _array(types.int32, 1)]
+LabelMatrix = Annotated[NDArray[np.int32], _array(types.int32, 2)]
+Indices = Annotated[NDArray[np.int64], _array(types.int64, 1)]
+Bytes = Annotated[NDArray[np.uint8], _array(types.uint8, 1)]
+Text = Annotated[NDArray[np.uint8], _array(types.uint8, 1, readonly=True)]
+Data64 = Annotated[NDArray[Any], _array(types.float64, 2, readonly=True)]
+# The caller's rows, in the precision they came in: a kernel that takes them is built twice.
+Data = Annotated[
+    NDArray[Any], _array(types.float64, 2, readonly=True), _array(types.float32, 2, readonly=True)
+]
+
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_FOLDER = Path(__file__).parent
+_CACHE_ROOT = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("kindred"))
+_pending: list[Any] = []
+_lock = threading.Lock()
+
+
+def kernel(function: Function) -> Function:
+    """Compiled ahead of use, cached on disk, and callable from Python or another kernel."""
+    dispatcher = numba.njit(_nrt=True, **_OPTIONS)(function)
+    _pending.append(dispatcher)
+    return cast(Function, dispatcher)
+
+
+def helper(function: Function) -> Function:
+    """Part of a kernel. It cannot allocate, which spares it all reference counting."""
+    return cast(Function, numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """A helper of an innermost loop."""
+    options = {"_nrt": False, "no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
+    return cast(Function, numba.njit(**options)(function))
+
+
+def compile_all() -> None:
+    """Load every kernel from the cache, compiling those that are not in it."""
+    with _lock:
+        for module in pkgutil.iter_modules([str(_FOLDER)]):
+            importlib.import_module(f"{__package__}.{module.name}")
+        while _pending:  # in order of definition, so callees come before their callers
+            dispatcher = _pending[0]
+            _enable_cache(dispatcher)
+            for signature in _signatures(dispatcher.py_func):
+                dispatcher.compile(signature)
+            dispatcher.disable_compile()
+            _pending.pop(0)
+
+
+def _signatures(function: Callable[..., Any]) -> list[tuple[Any, ...]]:
+    hints = get_type_hints(function, include_extras=True)
+    choices = [_numba_types(hint) for name, hint in hints.items() if name != "return"]
+    return [
+        tuple(options[variant % len(options)] for options in choices)
+        for variant in range(max(map(len, choices)))
+    ]
+
+
+def _numba_types(hint: Any) -> tuple[Any, ...]:
+    if hint in _SCALARS:
+        return (_SCALARS[hint],)
+    if hasattr(hint, "_fields"):
+        fields = get_type_hints(hint, include_extras=True).values()
+        return (types.BaseTuple.from_types([_numba_types(field)[0] for field in fields], hint),)
+    return tuple(hint.__metadata__)
+
+
+def _enable_cache(dispatcher: Any) -> None:
+    # Numba notices edits to a kernel's own file only, so the folder is named for its callees too.
+    folder = _CACHE_ROOT / _fingerprint(dispatcher.py_func.__module__.rpartition(".")[2])
+    numba.config.CACHE_DIR = str(folder)  # type: ignore[attr-defined]
+    try:
+        dispatcher.enable_caching()
+    except RuntimeError:  # nowhere is writable: compile at every start
+        return
+
+
+@cache
+def _fingerprint(module: str) -> str:
+    source = (_FOLDER / f"{module}.py").read_text(encoding="utf-8")
+    imported = re.findall(rf"^from {__package__}\.(\w+) import", source, re.MULTILINE)
+    return hashlib.sha256("".join([source, *map(_fingerprint, imported)]).encode()).hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""k-means: Lloyd's loop, its starts and the global search."""

@@ -1,0 +1,64 @@
+"""Lloyd's algorithm: assign, recompute, repeat."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.engine.kernels.board import ERROR, MEMBERS, WEIGHT
+from app.engine.kernels.totals import means
+from app.engine.kmeans.partition import Partition
+from app.errors import Unusable
+
+
+@dataclass(frozen=True)
+class Stopping:
+    max_iter: int = 300
+    tol: float = 1e-4  # on the centres' squared shift, as a share of the current error per row
+    max_inertia: float | None = None
+
+
+def lloyd(partition: Partition, stopping: Stopping) -> tuple[int, bool]:
+    """Move the partition's centres until a rule stops them: (iterations, whether it converged).
+
+    However it stops, no cluster is empty and every row has the label of its nearest centre.
+    """
+    spherical = partition.points.spherical
+    _fill_empty_clusters(partition)
+    for iteration in range(1, stopping.max_iter + 1):
+        centers = means(partition.centers, partition.totals, spherical, True)
+        shift = float(np.square(centers - partition.centers).sum())
+        moved = partition.move_to(centers)
+        if moved == 0:
+            # Shed the rounding that the running sums have gathered.
+            moved = partition.move_to(means(centers, partition.recount(), spherical, False))
+        refilled = _fill_empty_clusters(partition)
+        error, weight = partition.totals[:, ERROR].sum(), partition.totals[:, WEIGHT].sum()
+        if not refilled and (moved == 0 or shift < stopping.tol * error / weight):
+            return iteration, True
+        if stopping.max_inertia is not None and error <= stopping.max_inertia:
+            return iteration, True
+    return stopping.max_iter, False
+
+
+def _fill_empty_clusters(partition: Partition) -> bool:
+    """Move idle centres onto far rows. Each round lowers the error, so this ends."""
+    refilled = False
+    while not partition.totals[:, MEMBERS].all():
+        empty = np.flatnonzero(partition.totals[:, MEMBERS] == 0)
+        spread = partition.spread()
+        radii = spread.squared_radius
+        donors = np.argsort(-radii, kind="stable")[: min(len(empty), np.count_nonzero(radii))]
+        if len(donors) == 0:
+            raise too_few_rows(len(radii), len(radii) - len(empty))
+        centers = partition.centers.copy()
+        centers[empty[: len(donors)]] = partition.points.data[spread.farthest_row[donors]]
+        partition.move_to(centers)
+        refilled = True
+    return refilled
+
+
+def too_few_rows(k: int, distinct: int) -> Unusable:
+    rows = "1 distinct row" if distinct == 1 else f"{distinct} distinct rows"
+    return Unusable(
+        "too_few_rows", f"k is {k}, but there are only {rows} to cluster. Use k of at most {distinct}."
+    )

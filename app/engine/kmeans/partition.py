@@ -1,0 +1,142 @@
+"""Rows in memory as Lloyd's loop sees them: centres go in, per-cluster totals come out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.engine.context import Context, Result, row_ranges
+from app.engine.kernels.assign import assign, new_bounds
+from app.engine.kernels.board import ERROR, EXTRA_COLUMNS, WEIGHT, arrange, move_centers, new_board
+from app.engine.kernels.exact import own_distances
+from app.engine.kernels.jit import Indices, Labels, Matrix, Vector
+from app.engine.kernels.totals import CANCELLED, describe_clusters, recount
+from app.engine.points import Points
+
+_NO_TOTALS = np.empty((0, 0))
+_TOTALS_BUDGET = 1 << 22  # values held by the ranges' private totals
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How the rows lie around their centres. All but `squared` are by cluster."""
+
+    squared: Vector  # by row
+    sizes: Indices
+    first_row: Indices
+    farthest_row: Indices  # -1 where no row has weight
+    weight: Vector
+    summed_distance: Vector
+    error: Vector
+
+    @classmethod
+    def of(cls, labels: Labels, squared: Vector, weights: Vector, k: int) -> "Spread":
+        return cls(squared, *describe_clusters(labels, squared, weights, k))
+
+    @property
+    def squared_radius(self) -> Vector:
+        return np.where(self.farthest_row >= 0, self.squared[self.farthest_row], 0.0)
+
+
+class Partition:
+    """Keeps every row labelled with its nearest centre as the centres move.
+
+    Sums are taken over fixed ranges and added in order, so no bit depends on the thread count.
+    """
+
+    def __init__(self, points: Points, centers: Matrix, context: Context) -> None:
+        self.points = points
+        self._context = context
+        self._board = new_board(centers, points.shadow)
+        self._bounds = new_bounds(points.n, self._board)
+        (k, width), groups = centers.shape, len(self._bounds.lower)
+        self._row_work = groups * (10 + self._board.span * width / 3)
+        most = _TOTALS_BUDGET // (k * (width + EXTRA_COLUMNS))
+        self._ranges = row_ranges(points.n, points.n * self._row_work / 4, most)
+        self._totals: Matrix | None = None
+        self._unpruned = 1.0  # the share of all scores that the last step needed
+        self._restless = np.zeros(k, np.float32)
+        self._steps = 0
+        context.over_rows(lambda *rows: self._assign(_NO_TOTALS, *rows), points.n, self._row_work)
+
+    @property
+    def centers(self) -> Matrix:
+        return self._board.centers
+
+    @property
+    def labels(self) -> Labels:
+        return self._bounds.labels[: self.points.n]
+
+    @property
+    def totals(self) -> Matrix:
+        return self.recount() if self._totals is None else self._totals
+
+    def move_to(self, centers: Matrix) -> int:
+        """Relabel the rows for these centres, and return how many changed cluster."""
+        totals = self.totals
+        self._peak = np.maximum(self._peak, totals[:, WEIGHT:])
+        move_centers(self._board, centers, self.points.shadow, totals)
+        self._peak = np.maximum(self._peak, totals[:, WEIGHT:])
+        self._regroup_if_it_pays()
+        work = self.points.n * (1 + self._unpruned * self._row_work)
+        moved, scored = map(sum, zip(*self._add_up(self._assign, totals, work), strict=True))
+        self._unpruned = scored / self._bounds.lower.size
+        if (
+            totals[:, ERROR].sum() < CANCELLED * self._peak[:, ERROR].sum()
+            or (totals[:, WEIGHT] < CANCELLED * self._peak[:, WEIGHT]).any()
+        ):
+            self._totals = None
+        return int(moved)
+
+    def recount(self) -> Matrix:
+        """Replace the running totals with fresh ones."""
+        points, (k, width) = self.points, self.centers.shape
+        totals = self._totals = np.zeros((k, width + EXTRA_COLUMNS))
+
+        def count(part: Matrix, start: int, stop: int) -> None:
+            recount(points.data, points.weights, self.centers, self.labels, part, start, stop)
+
+        self._add_up(count, totals, points.n * (width / 2 + 3))
+        self._peak: Matrix = totals[:, WEIGHT:].copy()
+        return totals
+
+    def squared_distances(self) -> Vector:
+        points, squared = self.points, np.empty(self.points.n)
+        self._context.over_rows(
+            lambda *rows: own_distances(points.data, self.centers, self.labels, squared, *rows),
+            points.n,
+            points.width / 2 + 2,
+        )
+        return squared
+
+    def spread(self) -> Spread:
+        squared = self.squared_distances()
+        return Spread.of(self.labels, squared, self.points.weights, len(self.centers))
+
+    def _regroup_if_it_pays(self) -> None:
+        """In many dimensions no centres are near each other, and bounds prune little.
+
+        Then it is better to keep the restless ones together, so that they spoil fewer bounds.
+        """
+        self._steps += 1
+        self._restless = self._restless / 2 + self._board.drift
+        if self._unpruned > 0.6 and self._steps % 6 == 0 and len(self._bounds.lower) > 1:
+            order = np.argsort(self._restless, kind="stable").astype(np.int32)
+            arrange(self._board, order, self.points.shadow)
+            self._bounds.lower.fill(0)
+
+    def _assign(self, totals: Matrix, start: int, stop: int) -> tuple[int, int]:
+        data, weights, shadow = self.points.data, self.points.weights, self.points.shadow
+        return assign(data, weights, shadow, self._board, self._bounds, totals, start, stop)
+
+    def _add_up(
+        self, task: Callable[[Matrix, int, int], Result], totals: Matrix, work: float
+    ) -> list[Result]:
+        def privately(rows: tuple[int, int]) -> tuple[Matrix, Result]:
+            part = np.zeros(totals.shape)
+            return part, task(part, *rows)
+
+        done = self._context.map(privately, self._ranges, work)
+        for part, _ in done:
+            totals += part
+        return [result for _, result in done]

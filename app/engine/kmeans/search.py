@@ -1,0 +1,95 @@
+"""`init=auto`: the search for the global optimum. Its effort is counted in work, never in time."""
+
+from functools import partial
+
+import numpy as np
+
+from app.engine.context import Context
+from app.engine.kernels.breathing import Solution
+from app.engine.kernels.jit import Matrix
+from app.engine.kmeans.line import optimum_on_line
+from app.engine.kmeans.moves import Walker, lowest, step_work
+from app.engine.kmeans.population import Nursery, Recipe
+from app.engine.kmeans.summary import summarize
+from app.engine.points import Points
+
+_SMALL_CHANGE = 6e5  # work that nobody notices: small data gets fresh starts until it is spent
+_BEST_BUDGET = 1e10
+_POPULATION = 24
+
+
+def _fast(nursery: Nursery, k: int, budget: float) -> Solution:
+    def walk(walker: Walker) -> Solution:
+        return walker.breathe(walker.start(k, 2), 1, budget / 6)
+
+    return nursery.make([walk])[0]
+
+
+def _standard(nursery: Nursery, k: int, budget: float) -> Solution:
+    """Two walks from unlike starts, then their cross. The count is fixed: threads change nothing."""
+
+    def walk(surplus: float, walker: Walker) -> Solution:
+        best = walker.polish(walker.breathe(walker.start(k, surplus), 2, budget), 1e-3)
+        while walker.work < _SMALL_CHANGE:
+            best = lowest(best, walker.polish(walker.start(k, 1)))
+        return best
+
+    work = 100 * step_work(nursery.summary.n, nursery.summary.width, k) - _SMALL_CHANGE
+    walks = nursery.make([partial(walk, 3), partial(walk, 1.5)], work)
+    if abs(walks[0].error - walks[1].error) <= 1e-5 * walks[0].error:
+        return lowest(*walks)
+    return lowest(*walks, *nursery.make([lambda walker: walker.merged(k, *walks, hartigan=True)]))
+
+
+def _best(nursery: Nursery, k: int, budget: float) -> Solution:
+    """A genetic search whose crossover is a merge and whose mutation is a breath."""
+    rng = nursery.rng
+
+    def founder(surplus: float, walker: Walker) -> Solution:
+        return walker.polish(walker.breathe(walker.start(k, surplus), 1, budget / 8))
+
+    def child(parents: list[Solution], depth: int, walker: Walker) -> Solution:
+        crossed = walker.merged(k, *parents, hartigan=True)
+        mutated = walker.breath(crossed, depth, depth % 2 == 0, True)
+        return walker.polish(lowest(crossed, mutated), 1e-6)
+
+    def breed(population: list[Solution]) -> list[Recipe]:
+        pairs = rng.integers(len(population), size=(_POPULATION, 2))
+        depths = rng.integers(1, min(k, 4) + 1, size=_POPULATION).tolist()
+        return [
+            partial(child, [population[a], population[b]], depth)
+            for (a, b), depth in zip(pairs, depths, strict=True)
+        ]
+
+    founders = [partial(founder, 1 + i % 3) for i in range(_POPULATION)]
+    best, confirmed = _standard(nursery, k, budget), 0
+    total = max(_BEST_BUDGET, 8 * budget)
+    while confirmed < 3 and nursery.work < total:  # until three fresh populations find no better
+        found = nursery.evolve(founders, breed, 8, total)
+        confirmed = 0 if found.error < best.error * (1 - 1e-7) else confirmed + 1
+        best = lowest(best, found)
+    return best
+
+
+# By effort: the search, and how many rows a summary has for each centre and at least.
+EFFORTS = {"fast": (_fast, 100, 4_000), "standard": (_standard, 250, 16_000), "best": (_best, 500, 40_000)}
+
+
+def summary_for(points: Points, k: int, effort: str, rng: np.random.Generator, context: Context) -> Points:
+    _, per_center, least = EFFORTS[effort]
+    affordable = int(per_center * 4e4 * 1000 / step_work(1000, points.width, k))
+    size = max(min(max(per_center * k, least), affordable), per_center * k // 10)
+    return summarize(points, size, k, rng, context)
+
+
+def search(points: Points, k: int, effort: str, rng: np.random.Generator, context: Context) -> Matrix:
+    """Centres from which Lloyd's loop on all rows has little left to do."""
+    if k == 1:
+        return points.data[[points.weights.argmax()]].astype(np.float64)
+    summary = summary_for(points, k, effort, rng, context)
+    if points.width == 1 and not points.spherical:
+        centers = optimum_on_line(summary.data[:, 0], summary.weights, k)
+        if centers is not None:
+            return centers
+    budget = max(1.5e8, 60 * step_work(points.n, points.width, k) * min(1, 4 * summary.n / points.n))
+    return EFFORTS[effort][0](Nursery(summary, rng, context), k, budget).centers

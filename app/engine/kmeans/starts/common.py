@@ -1,0 +1,58 @@
+"""What every start is given, and the running distance to the centres chosen so far."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.engine.context import Context
+from app.engine.kernels.chance import draw_rows, new_state
+from app.engine.kernels.jit import Indices, Matrix
+from app.engine.kernels.lanes import LANES
+from app.engine.kernels.seeding import adopt
+from app.engine.points import Points
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Parameters of particular starts. Each that is None is derived from the data."""
+
+    effort: str = "standard"
+
+
+@dataclass(frozen=True)
+class Task:
+    points: Points
+    k: int
+    tuning: Tuning
+    rng: np.random.Generator
+    context: Context
+
+
+class ChosenRows:
+    """Rows chosen as centres, and every row's squared distance to the `nearest` of them."""
+
+    def __init__(self, points: Points, rng: np.random.Generator, context: Context) -> None:
+        self.rows: list[int] = []
+        self.nearest = np.full(points.n, np.inf)
+        self._points, self._context, self._state = points, context, new_state(rng)
+
+    def add(self, *rows: int) -> None:
+        for first in range(0, len(rows), LANES):
+            self._adopt(np.array(rows[first : first + LANES], np.int64))
+        self.rows += rows
+
+    def draw(self, count: int, by_distance: bool) -> Indices:
+        """Rows by weight, none on a chosen centre. Empty when there is no such row."""
+        factors = self.nearest if by_distance and self.rows else np.sign(self.nearest)
+        return draw_rows(self._points.weights, factors, count, self._state)
+
+    def centers(self) -> Matrix:
+        return self._points.data[self.rows].astype(np.float64)
+
+    def _adopt(self, rows: Indices) -> None:
+        data, shadow = self._points.data, self._points.shadow
+        self._context.over_rows(
+            lambda start, stop: adopt(data, shadow, rows, self.nearest, start, stop),
+            len(data),
+            3 + data.shape[1] / 3,
+        )

@@ -1,0 +1,49 @@
+"""Rows ready for the kernels: the exact values, their weights and their float32 shadow."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.engine.context import Context
+from app.engine.kernels.jit import Data, Vector
+from app.engine.kernels.screen import Shadow, cast_shadow, shadow_width
+
+_FRAME_SAMPLE = 63
+
+
+@dataclass(frozen=True)
+class Points:
+    data: Data  # (n, d), finite, C-ordered
+    weights: Vector  # (n,), none negative
+    shadow: Shadow
+    spherical: bool  # rows have unit length, and so must centres
+
+    @classmethod
+    def of(
+        cls, data: Data, context: Context, weights: Vector | None = None, spherical: bool = False
+    ) -> "Points":
+        weights = np.ones(len(data)) if weights is None else weights
+        return cls(data, weights, shadow_of(data, *frame_of(data), context), spherical)
+
+    @property
+    def n(self) -> int:
+        return len(self.data)
+
+    @property
+    def width(self) -> int:
+        return int(self.data.shape[1])
+
+
+def frame_of(data: Data) -> tuple[Vector, float]:
+    """An origin amid the rows and a scale that brings them near 1. Only speed depends on them."""
+    sample = np.sort(data[:: len(data) // _FRAME_SAMPLE + 1], axis=0).astype(np.float64)
+    reach = float((sample[-1] - sample[0]).max())
+    return sample[len(sample) // 2], math.ldexp(1.0, min(10 - math.frexp(reach)[1], 500))
+
+
+def shadow_of(data: Data, origin: Vector, scale: float, context: Context) -> Shadow:
+    n, width = data.shape
+    shadow = Shadow(np.empty((n, shadow_width(width)), np.float32), origin, scale)
+    context.over_rows(lambda start, stop: cast_shadow(data, shadow, start, stop), n, width + 4)
+    return shadow

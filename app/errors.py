@@ -1,0 +1,52 @@
+"""Every failure a caller can cause, each with a stable code."""
+
+from collections.abc import Iterable
+
+
+class KindredError(Exception):
+    """`detail` names the cause, the place and the way out."""
+
+    def __init__(self, code: str, detail: str) -> None:
+        super().__init__(detail)
+        self.code = code
+        self.detail = detail
+
+
+class Unreadable(KindredError):
+    """The bytes are not what they claim to be."""
+
+
+class Unusable(KindredError):
+    """The request was understood but cannot be carried out."""
+
+
+class Unsupported(KindredError):
+    """A format or encoding that Kindred does not read."""
+
+
+class TooLarge(KindredError):
+    """Input past a stated limit."""
+
+
+class NotFound(KindredError):
+    """Nothing is registered under that id or name."""
+
+
+class NotReady(KindredError):
+    """The service cannot work yet; the caller should retry."""
+
+
+class TimedOut(KindredError):
+    """The work was stopped before it finished."""
+
+
+def quoted(value: object, limit: int = 60) -> str:
+    """A caller's value, short enough to stand in a message."""
+    text = str(value)
+    return repr(text if len(text) <= limit else text[:limit] + "...")
+
+
+def listed(values: Iterable[object], limit: int = 8) -> str:
+    items = list(values)
+    shown = ", ".join(quoted(item) for item in items[:limit])
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit} more"
