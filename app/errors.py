@@ -1,6 +1,8 @@
 """Every failure a caller can cause, each with a stable code."""
 
+import difflib
 from collections.abc import Iterable
+from typing import TypedDict
 
 
 class KindredError(Exception):
@@ -50,3 +52,16 @@ def listed(values: Iterable[object], limit: int = 8) -> str:
     items = list(values)
     shown = ", ".join(quoted(item) for item in items[:limit])
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit} more"
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence with the nearest known name, or nothing."""
+    close = difflib.get_close_matches(name[:100], list(known)[:2000], n=1)
+    return f" Did you mean {quoted(close[0])}?" if close else ""
+
+
+class Notice(TypedDict):
+    """A warning that travels with a result."""
+
+    code: str
+    message: str

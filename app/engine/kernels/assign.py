@@ -186,7 +186,13 @@ def _settle_close_calls(
 
 @helper
 def _book_moves(
-    data: Data, weights: Vector, board: Board, labels: Labels, count: int, scratch: _Scratch, totals: Matrix
+    data: Data,
+    weights: Vector,
+    board: Board,
+    labels: Labels,
+    count: int,
+    scratch: _Scratch,
+    totals: Matrix,
 ) -> int:
     rows, previous = scratch.doubted, scratch.previous
     changed = moved = 0

@@ -75,7 +75,9 @@ def descend(
     centers = means(board.centers, totals, spherical, False)
     move_centers(board, centers, shadow, totals)
     errors = totals[:, ERROR].copy()
-    return Solution(centers, totals[:, WEIGHT].copy(), errors, bounds.labels, errors.sum(), step + 1)
+    return Solution(
+        centers, totals[:, WEIGHT].copy(), errors, bounds.labels, errors.sum(), step + 1
+    )
 
 
 @kernel
@@ -135,7 +137,9 @@ def drop(problem: Problem, centers: Matrix, k: int) -> Matrix:
             second[i] = min(second[i], lower[group, i])
     missed, kept = np.zeros(len(centers)), np.ones(len(centers), np.bool_)
     for i in range(len(data)):
-        missed[labels[i]] += weights[i] * (np.float64(second[i]) ** 2 - min(upper[i], second[i]) ** 2)
+        missed[labels[i]] += weights[i] * (
+            np.float64(second[i]) ** 2 - min(upper[i], second[i]) ** 2
+        )
     for _ in range(len(centers) - k):
         dropped = missed.argmin()
         kept[dropped], missed[dropped] = False, np.inf

@@ -45,7 +45,12 @@ def draw_rows(weights: Vector, factors: Vector, count: int, state: Indices) -> I
 
 @kernel
 def thin_out(
-    weights: Vector, labels: Labels, squared: Vector, per_error: float, per_cluster: Vector, state: Indices
+    weights: Vector,
+    labels: Labels,
+    squared: Vector,
+    per_error: float,
+    per_cluster: Vector,
+    state: Indices,
 ) -> tuple[Indices, Vector]:
     """Keep each row with chance weight * (squared * per_error + per_cluster[label]), at most 1.
 

@@ -78,7 +78,9 @@ def hartigan_sweep(
                     j = np.int64(item(board.center_at, panel * LANES + lowest_bit(bits)))
                     bits &= bits - 1
                     if j >= 0 and j != own:
-                        price = _price(squared_distance(data, i, centers, j), masses[j], weight, spherical)
+                        price = _price(
+                            squared_distance(data, i, centers, j), masses[j], weight, spherical
+                        )
                         if price < least:
                             best, least = j, price
         if best != own:

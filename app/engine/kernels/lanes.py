@@ -96,7 +96,9 @@ def item(_: Any, array: Any, position: Any) -> Any:
 @_intrinsic
 def prefetch(_: Any, array: Any, position: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, values, 1), cgutils.voidptr_t)
+        address = builder.bitcast(
+            _address(context, builder, signature, values, 1), cgutils.voidptr_t
+        )
         prototype = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
         function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
         builder.call(function, [address, _I32(0), _I32(3), _I32(1)])  # read, keep, data
@@ -133,12 +135,16 @@ def gather(_: Any, table: Any, indices: Any, position: Any, stride: Any, offset:
 
 @_intrinsic
 def with_lane(_: Any, vector: Any, lane: Any, value: Any) -> Any:
-    return vector(vector, types.int64, vector.scalar), lambda c, builder, s, v: builder.insert_element(v[0], v[2], v[1])
+    return vector(
+        vector, types.int64, vector.scalar
+    ), lambda c, builder, s, v: builder.insert_element(v[0], v[2], v[1])
 
 
 def _splat(kind: _VectorType) -> Callable[..., Any]:
     def splat(_: Any, value: Any) -> Any:
-        return kind(kind.scalar), lambda c, builder, s, v: _broadcast(builder, v[0], kind.llvm.count)
+        return kind(kind.scalar), lambda c, builder, s, v: _broadcast(
+            builder, v[0], kind.llvm.count
+        )
 
     return _intrinsic(splat)
 

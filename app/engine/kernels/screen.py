@@ -169,7 +169,9 @@ def _unpacked(sums: Lanes, rows: Matrix32, i: int, steps: Lanes, error: Lanes) -
 
 
 @inline
-def score_four(shadow: Shadow, i0: int, i1: int, i2: int, i3: int, panels: Cube32, panel: int) -> Four:
+def score_four(
+    shadow: Shadow, i0: int, i1: int, i2: int, i3: int, panels: Cube32, panel: int
+) -> Four:
     """Four shadow rows against one panel: enough independent sums to keep the multipliers busy."""
     rows, width = shadow.rows, len(shadow.origin)
     stride = rows.shape[1]

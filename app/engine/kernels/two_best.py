@@ -50,7 +50,9 @@ def _play(lowest: Pair, second: Pair) -> Pair:
 
 
 @inline
-def _four_rows(shadow: Shadow, queue: LabelMatrix, at: int, board: Board, group: int, mask: int) -> Pair:
+def _four_rows(
+    shadow: Shadow, queue: LabelMatrix, at: int, board: Board, group: int, mask: int
+) -> Pair:
     i0, i1, i2, i3 = item(queue, at), item(queue, at + 1), item(queue, at + 2), item(queue, at + 3)
     first = group * board.span
     s0, s1, s2, s3 = score_four(shadow, i0, i1, i2, i3, board.panels, first)

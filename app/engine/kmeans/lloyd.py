@@ -60,5 +60,6 @@ def _fill_empty_clusters(partition: Partition) -> bool:
 def too_few_rows(k: int, distinct: int) -> Unusable:
     rows = "1 distinct row" if distinct == 1 else f"{distinct} distinct rows"
     return Unusable(
-        "too_few_rows", f"k is {k}, but there are only {rows} to cluster. Use k of at most {distinct}."
+        "too_few_rows",
+        f"k is {k}, but there are only {rows} to cluster. Use k of at most {distinct}.",
     )

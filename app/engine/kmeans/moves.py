@@ -57,7 +57,9 @@ class Walker:
     def start(self, k: int, surplus: float) -> Solution:
         """Scatter more centres than are wanted, then merge down to k."""
         data, weights, shadow, _, _ = self.problem
-        centers = scatter_centers(data, weights, shadow, min(int(k * surplus), len(data)), self._state)
+        centers = scatter_centers(
+            data, weights, shadow, min(int(k * surplus), len(data)), self._state
+        )
         if len(centers) > k:
             return self.merged(k, self.settle(centers, _GLANCE))
         return self.settle(np.resize(centers, (k, data.shape[1])))

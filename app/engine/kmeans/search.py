@@ -72,17 +72,25 @@ def _best(nursery: Nursery, k: int, budget: float) -> Solution:
 
 
 # By effort: the search, and how many rows a summary has for each centre and at least.
-EFFORTS = {"fast": (_fast, 100, 4_000), "standard": (_standard, 250, 16_000), "best": (_best, 500, 40_000)}
+EFFORTS = {
+    "fast": (_fast, 100, 4_000),
+    "standard": (_standard, 250, 16_000),
+    "best": (_best, 500, 40_000),
+}
 
 
-def summary_for(points: Points, k: int, effort: str, rng: np.random.Generator, context: Context) -> Points:
+def summary_for(
+    points: Points, k: int, effort: str, rng: np.random.Generator, context: Context
+) -> Points:
     _, per_center, least = EFFORTS[effort]
     affordable = int(per_center * 4e4 * 1000 / step_work(1000, points.width, k))
     size = max(min(max(per_center * k, least), affordable), per_center * k // 10)
     return summarize(points, size, k, rng, context)
 
 
-def search(points: Points, k: int, effort: str, rng: np.random.Generator, context: Context) -> Matrix:
+def search(
+    points: Points, k: int, effort: str, rng: np.random.Generator, context: Context
+) -> Matrix:
     """Centres from which Lloyd's loop on all rows has little left to do."""
     if k == 1:
         return points.data[[points.weights.argmax()]].astype(np.float64)
@@ -91,5 +99,7 @@ def search(points: Points, k: int, effort: str, rng: np.random.Generator, contex
         centers = optimum_on_line(summary.data[:, 0], summary.weights, k)
         if centers is not None:
             return centers
-    budget = max(1.5e8, 60 * step_work(points.n, points.width, k) * min(1, 4 * summary.n / points.n))
+    budget = max(
+        1.5e8, 60 * step_work(points.n, points.width, k) * min(1, 4 * summary.n / points.n)
+    )
     return EFFORTS[effort][0](Nursery(summary, rng, context), k, budget).centers

@@ -10,7 +10,9 @@ from app.engine.kmeans.partition import Partition
 from app.engine.points import Points
 
 
-def summarize(points: Points, size: int, k: int, rng: np.random.Generator, context: Context) -> Points:
+def summarize(
+    points: Points, size: int, k: int, rng: np.random.Generator, context: Context
+) -> Points:
     """About `size` weighted rows in float64, or all of them where that is not many more.
 
     Rows far from a rough clustering, or in its small clusters, are likelier to be kept and weigh
@@ -22,7 +24,9 @@ def summarize(points: Points, size: int, k: int, rng: np.random.Generator, conte
     state = new_state(rng)
     drawn = draw_rows(points.weights, np.ones(points.n), size // 4, state)
     glimpse = subset(points, drawn, np.ones(len(drawn)), context)
-    centers = scatter_centers(glimpse.data, glimpse.weights, glimpse.shadow, min(max(k, 16), 64), state)
+    centers = scatter_centers(
+        glimpse.data, glimpse.weights, glimpse.shadow, min(max(k, 16), 64), state
+    )
     rough = Partition(points, centers, context)
     spread = rough.spread()
     error, occupied = spread.error.sum(), spread.weight > 0
@@ -34,4 +38,6 @@ def summarize(points: Points, size: int, k: int, rng: np.random.Generator, conte
 
 
 def subset(points: Points, rows: Indices, weights: Vector, context: Context) -> Points:
-    return Points.of(points.data[rows].astype(np.float64, copy=False), context, weights, points.spherical)
+    return Points.of(
+        points.data[rows].astype(np.float64, copy=False), context, weights, points.spherical
+    )

@@ -1,0 +1,1 @@
+"""HTTP only: routes, bodies, problems. The one home of FastAPI."""

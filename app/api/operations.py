@@ -1,0 +1,57 @@
+"""Every route that runs a use case: the table from which routing and the schema are built."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from app.schemas.cluster import ClusterOptions, ClusterResponse
+from app.schemas.common import Options, Response, UploadOptions
+from app.schemas.models import (
+    DatasetDescription,
+    ListOptions,
+    ModelDescription,
+    ModelList,
+    PredictOptions,
+    PredictResponse,
+)
+from app.services import datasets, models
+from app.services.call import Answer, Call
+from app.services.cluster import cluster
+
+_POINTS = [[0, 0], [0, 1], [9, 0], [9, 1]]
+
+
+@dataclass(frozen=True)
+class Operation:
+    method: str
+    path: str
+    summary: str
+    run: Callable[[Call, Any], Answer]
+    options: type[Options] = Options
+    response: type[Response] | None = None
+    inputs: tuple[str, ...] = ()  # the fields that carry rows
+    example: dict[str, Any] = field(default_factory=dict)
+    status: int = 200
+
+
+# The busiest route comes first, since routes are tried in order.
+PREDICT = Operation(
+    "POST", "/models/{id}/predict", "Apply a model to new rows", models.predict,
+    PredictOptions, PredictResponse, ("data",), {"data": [[1, 0], [8, 1]]},
+)  # fmt: skip
+OPERATIONS = (
+    PREDICT,
+    Operation(
+        "POST", "/cluster", "Cluster rows", cluster,
+        ClusterOptions, ClusterResponse, ("data", "centers"), {"data": _POINTS, "k": 2},
+    ),
+    Operation("GET", "/models", "List models", models.list_models, ListOptions, ModelList),
+    Operation("GET", "/models/{id}", "Describe a model", models.describe_model, Options, ModelDescription),
+    Operation("DELETE", "/models/{id}", "Delete a model, by id", models.delete_model, status=204),
+    Operation(
+        "POST", "/datasets", "Upload data once, to use many times", datasets.add_dataset,
+        UploadOptions, DatasetDescription, ("data",), {"data": _POINTS, "columns": ["x", "y"]}, 201,
+    ),
+    Operation("GET", "/datasets/{id}", "See how a data set was read", datasets.describe_dataset, Options, DatasetDescription),
+    Operation("DELETE", "/datasets/{id}", "Delete a data set", datasets.delete_dataset, status=204),
+)  # fmt: skip

@@ -1,0 +1,38 @@
+"""Failures as RFC 9457 problem responses."""
+
+from http import HTTPStatus
+
+from app import errors
+from app.reports.json_view import dumps
+from app.reports.render import Rendered
+
+STATUSES: dict[type[errors.KindredError], int] = {
+    errors.Unreadable: 400,
+    errors.NotFound: 404,
+    errors.TooLarge: 413,
+    errors.Unsupported: 415,
+    errors.Unusable: 422,
+    errors.NotReady: 503,
+    errors.TimedOut: 504,
+}
+MEDIA_TYPE = "application/problem+json"
+_LONGEST_DETAIL = 3000
+
+
+def problem(status: int, code: str, detail: str) -> Rendered:
+    detail = detail.encode(errors="replace")[:_LONGEST_DETAIL].decode(errors="ignore")
+    while len(dumps(detail)) > _LONGEST_DETAIL + 500:  # escapes can lengthen it
+        detail = detail[: len(detail) // 2]
+    body = {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "code": code,
+        "detail": detail,
+    }
+    headers = {"content-type": MEDIA_TYPE} | ({"retry-after": "1"} if status == 503 else {})
+    return Rendered(status, headers, [dumps(body) + b"\n"])
+
+
+def problem_for(error: errors.KindredError) -> Rendered:
+    return problem(STATUSES[type(error)], error.code, error.detail)

@@ -1,0 +1,52 @@
+"""The `kindred` command."""
+
+import argparse
+import json
+import sys
+
+from app import __version__
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="kindred", description="K-means, outliers and nearest neighbours over HTTP."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True)
+    serve = commands.add_parser("serve", help="run the service")
+    serve.add_argument("--host", default="127.0.0.1")
+    serve.add_argument("--port", type=int, default=8000)
+    serve.set_defaults(run=_serve)
+    commands.add_parser(
+        "compile", help="compile the kernels now, so that the first start is quick"
+    ).set_defaults(run=_compile)
+    commands.add_parser("openapi", help="print the OpenAPI document").set_defaults(run=_openapi)
+    arguments = parser.parse_args()
+    arguments.run(arguments)
+
+
+# Each command imports what it needs, so that `--help` answers at once.
+def _serve(arguments: argparse.Namespace) -> None:
+    import uvicorn
+
+    uvicorn.run(
+        "app.main:app",
+        host=arguments.host,
+        port=arguments.port,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+    )
+
+
+def _compile(_: argparse.Namespace) -> None:
+    from app.engine.kernels.jit import compile_all
+
+    compile_all()
+
+
+def _openapi(_: argparse.Namespace) -> None:
+    from app.main import app
+
+    json.dump(app.openapi(), sys.stdout, indent=1)
+    sys.stdout.write("\n")

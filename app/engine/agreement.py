@@ -1,0 +1,40 @@
+"""How two labellings of the same rows relate."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.engine.kernels.jit import Labels
+
+Counts = NDArray[np.int64]
+
+
+def cross_table(a: Labels, b: Labels, shape: tuple[int, int]) -> Counts:
+    """Rows that either labelling marks with a negative number are left out."""
+    both = (a >= 0) & (b >= 0)
+    pairs = a[both].astype(np.int64) * shape[1] + b[both]
+    return np.bincount(pairs, minlength=shape[0] * shape[1]).reshape(shape)
+
+
+def _pairs(counts: Counts) -> float:
+    return float((counts * (counts - 1.0)).sum() / 2)
+
+
+def adjusted_rand_index(counts: Counts) -> float:
+    """Hubert and Arabie 1985: 1 for the same grouping, about 0 for unrelated ones."""
+    in_a, in_b = _pairs(counts.sum(axis=1)), _pairs(counts.sum(axis=0))
+    expected = in_a * in_b / max(_pairs(counts.sum(keepdims=True)), 1.0)
+    most = (in_a + in_b) / 2
+    return (_pairs(counts) - expected) / (most - expected) if most > expected else 1.0
+
+
+def inherit_numbers(counts: Counts, old_numbers: Labels) -> Labels:
+    """A number for each new cluster (row), so that most rows keep the number they had (column)."""
+    from scipy.optimize import linear_sum_assignment  # slow to import, and seldom needed
+
+    heirs, ancestors = linear_sum_assignment(counts, maximize=True)
+    numbers = np.full(len(counts), -1, np.int32)
+    numbers[heirs] = old_numbers[ancestors]
+    fresh = np.flatnonzero(numbers < 0)
+    by_size = fresh[np.argsort(-counts[fresh].sum(axis=1), kind="stable")]
+    numbers[by_size] = old_numbers.max() + 1 + np.arange(len(fresh))
+    return numbers

@@ -1,0 +1,110 @@
+"""Passes over raw bytes that find structure, so that parsers can take large input in pieces."""
+
+import numpy as np
+
+from app.engine.kernels.jit import Bytes, Indices, Labels, Text, inline, kernel
+from app.engine.kernels.lanes import item
+
+_QUOTE, _BACKSLASH, _COMMA, _NEWLINE, _RETURN, _SPACE = b'"\\,\n\r '
+_OPEN, _CLOSE, _BRACE, _UNBRACE = b"[]{}"
+_AFTER_QUOTE = (_QUOTE, _NEWLINE, _RETURN)
+_IN_NUMBER = np.isin(np.arange(256), list(b"0123456789+-.eE"))
+
+
+@kernel
+def survey_csv(
+    text: Text, start: int, delimiter: int, lines: int
+) -> tuple[Indices, Labels, Labels, bool]:
+    """For each record: where it starts, its fields, and its fields up to the last that is filled.
+
+    Also whether every quote opens or closes a whole field, as a strict parser requires.
+    """
+    starts = np.empty(lines + 2, np.int64)
+    fields, filled = np.empty(lines + 1, np.int32), np.empty(lines + 1, np.int32)
+    at, end, count, strict = start, len(text), 0, True
+    while at < end:
+        starts[count] = at
+        field, last = 1, 0
+        while at < end and item(text, at) != _NEWLINE:
+            byte = item(text, at)
+            if byte == _QUOTE:
+                strict &= at == starts[count] or text[at - 1] == delimiter or text[at - 1] == _QUOTE
+                at += 1
+                while at < end and item(text, at) != _QUOTE:
+                    last = field if item(text, at) > _SPACE else last
+                    at += 1
+                after = np.int64(text[at + 1]) if at + 1 < end else _NEWLINE
+                strict &= at < end and (after == delimiter or after in _AFTER_QUOTE)
+            else:
+                last = field if (byte > _SPACE) & (byte != delimiter) else last
+                field += byte == delimiter
+            at += 1
+        fields[count], filled[count] = field, last
+        count += 1
+        at += 1
+    starts[count] = end
+    return starts[: count + 1], fields[:count], filled[:count], strict
+
+
+@kernel
+def cut_json_value(text: Text, start: int, piece: int) -> Indices:
+    """Commas about `piece` bytes apart between the items of the value at `start`, then its end."""
+    cuts = np.empty((len(text) - start) // piece + 2, np.int64)
+    at, count, depth, due = start, 0, 0, start + piece
+    while at < len(text):
+        byte = item(text, at)
+        if byte == _QUOTE:
+            at += 1
+            while at < len(text) and item(text, at) != _QUOTE:
+                at += 1 + (item(text, at) == _BACKSLASH)
+        elif byte in (_OPEN, _BRACE):
+            depth += 1
+        elif byte in (_CLOSE, _UNBRACE, _COMMA) and depth == 0:
+            break
+        elif byte in (_CLOSE, _UNBRACE):
+            depth -= 1
+        elif at >= due and byte == _COMMA and depth == 1:
+            cuts[count], due = at, at + piece
+            count += 1
+        at += 1
+    cuts[count] = min(at, len(text))
+    return cuts[: count + 1]
+
+
+@inline
+def _skip_spaces(text: Text, at: int, stop: int) -> int:
+    while at < stop and item(text, at) <= _SPACE:
+        at += 1
+    return at
+
+
+@kernel
+def number_lines(text: Text, start: int, stop: int, width: int, lines: Bytes) -> int:
+    """Rewrite `[1,2],[3,4]` with a number on each line, and return the length.
+
+    Returns -1 unless the text is nothing but rows of `width` numbers.
+    """
+    at, size = start, 0
+    while True:
+        at = _skip_spaces(text, at, stop)
+        if at == stop or item(text, at) != _OPEN:
+            return -1
+        for column in range(width):
+            first = at = _skip_spaces(text, at + 1, stop)
+            while at < stop and _IN_NUMBER[item(text, at)]:
+                lines[np.uint64(size)] = item(text, at)
+                size += 1
+                at += 1
+            if at == first:
+                return -1
+            at = _skip_spaces(text, at, stop)
+            if at == stop or item(text, at) != (_CLOSE if column == width - 1 else _COMMA):
+                return -1
+            lines[size] = _NEWLINE
+            size += 1
+        at = _skip_spaces(text, at + 1, stop)
+        if at == stop:
+            return size
+        if item(text, at) != _COMMA:
+            return -1
+        at += 1

@@ -1,0 +1,30 @@
+"""The nearest centre of rows that played no part in the fit."""
+
+import numpy as np
+
+from app.engine.context import Context
+from app.engine.kernels.exact import all_distances
+from app.engine.kernels.jit import Data, Labels, Matrix, Vector
+from app.engine.kmeans.partition import Partition
+from app.engine.points import Points
+
+_WORTH_SCREENING = 200_000  # multiplications; for fewer, all distances are quicker
+
+
+def nearest_centers(data: Data, centers: Matrix, context: Context) -> tuple[Labels, Vector]:
+    """Each row's nearest centre, the first among equals, and the squared distance to it."""
+    if len(data) < 8 or len(data) * len(centers) * (data.shape[1] + 8) < _WORTH_SCREENING:
+        squared = squared_distances(data, centers, context)
+        return squared.argmin(axis=1).astype(np.int32), squared.min(axis=1)
+    partition = Partition(Points.of(data, context), centers, context)
+    return partition.labels, partition.squared_distances()
+
+
+def squared_distances(data: Data, centers: Matrix, context: Context) -> Matrix:
+    squared = np.empty((len(data), len(centers)))
+    context.over_rows(
+        lambda start, stop: all_distances(data, centers, squared, start, stop),
+        len(data),
+        len(centers) * (data.shape[1] / 4 + 2),
+    )
+    return squared

@@ -1,0 +1,64 @@
+"""A sheet as CSV that is safe to open in a spreadsheet, in the dialect that the caller used."""
+
+import io
+
+import polars as pl
+
+from app.engine.context import Context
+from app.services.call import Sheet
+from app.tables.formats.rows import as_text
+from app.tables.table import RESULT_PREFIX, Style
+
+_RUNNABLE = r"^'*\s*[-=+@\t\r]"
+_SIGNED_NUMBER = r"^\s*[-+][\d.,\s'$€£¥₹%]*(?:[eE][-+]?\d+)?\s*$"
+
+
+def csv_chunks(sheet: Sheet, context: Context) -> list[bytes]:
+    table = sheet.table
+    style = table.style if table else Style()
+    results = pl.DataFrame(
+        {name: pl.Series(values, strict=False) for name, values in sheet.results.items()}
+    ).fill_nan(None)
+    if table is None:
+        return [_write(_header(results.columns), style), _write(results, style)]
+    names = [RESULT_PREFIX + name for name in results.columns]
+    kept = [position for position, name in enumerate(table.names) if name not in names]
+    header = _header([table.headings[position] for position in kept] + names)
+    chunks, start = ["\ufeff".encode() * style.marked + _write(header, style)], 0
+    for batch in table.batches():
+        context.check()
+        chunks.append(
+            _write(batch.select(pl.nth(kept)).hstack(results.slice(start, len(batch))), style)
+        )
+        start += len(batch)
+    return chunks
+
+
+def _header(names: list[str]) -> pl.DataFrame:
+    return pl.DataFrame(
+        [[name or None for name in names]],
+        {str(p): pl.String for p in range(len(names))},
+        orient="row",
+    )
+
+
+def _write(frame: pl.DataFrame, style: Style) -> bytes:
+    flat = [
+        _flattened(column)
+        for column in frame
+        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration)
+    ]
+    frame = frame.with_columns(*flat, pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+    text = pl.col(pl.String)
+    runnable = text.str.contains(_RUNNABLE) & ~text.str.contains(_SIGNED_NUMBER)
+    guarded = frame.with_columns(pl.when(runnable).then("'" + text).otherwise(text).name.keep())
+    written = io.BytesIO()
+    guarded.write_csv(
+        written, include_header=False, separator=style.delimiter, decimal_comma=style.decimal == ","
+    )
+    return written.getvalue()
+
+
+def _flattened(column: pl.Series) -> pl.Series:
+    cells = [None if cell is None else as_text(cell) for cell in column.to_list()]
+    return pl.Series(column.name, cells, pl.String)

@@ -1,0 +1,1 @@
+"""What this process may use, and who gets it."""

@@ -1,0 +1,1 @@
+"""Options and responses, a file for each route."""

@@ -1,0 +1,193 @@
+"""The options and response fields that routes share."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+
+from app.schemas.values import AnyCase, Column, Count, Key, Many, Name, NotBoolean, Positive
+from app.tables.scaling import SCALERS
+
+_MARKS = {
+    "comma": ",",
+    "semicolon": ";",
+    "tab": "\t",
+    "\\t": "\t",
+    "pipe": "|",
+    "space": " ",
+    "point": ".",
+    "dot": ".",
+}
+
+
+def _mark(value: Any) -> Any:
+    return _MARKS.get(value.lower(), value) if isinstance(value, str) else value
+
+
+def _header(value: Any) -> Any:
+    if type(value) is int or (isinstance(value, str) and value.isdigit()):
+        if int(value) < 1:
+            raise ValueError("it should be true, false, or a line number from 1")
+        return int(value)
+    return value
+
+
+def choice(names: Any) -> Any:
+    """One of a family's names, in any letter case."""
+    return Annotated[Literal[tuple(names)], AnyCase]
+
+
+Scale = choice(["auto", *SCALERS])
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, protected_namespaces=(), defer_build=True
+    )
+
+    def given(self, *names: str) -> list[str]:
+        """Those of these options that the caller set to something other than the default."""
+        fields = type(self).model_fields
+        return [
+            n for n in names if n in self.model_fields_set and getattr(self, n) != fields[n].default
+        ]
+
+
+class FileOptions(Options):
+    """How to read the data."""
+
+    columns: Many[Column] | None = Field(None, description="Names for the columns of unnamed rows")
+    delimiter: (
+        Annotated[str, Field(pattern=r"^[\t !#-/:-@|~^]$"), BeforeValidator(_mark)] | None
+    ) = Field(
+        None,
+        description="One character, or `comma`, `semicolon`, `tab`, `pipe`, `space`. Found by default",
+    )
+    decimal: Annotated[Literal[".", ","], BeforeValidator(_mark)] | None = Field(
+        None, description="The decimal mark, also as `point` or `comma`. Found by default"
+    )
+    header: (
+        Annotated[Annotated[int, Field(strict=True, le=10_000)] | bool, BeforeValidator(_header)]
+        | None
+    ) = Field(
+        None,
+        description="Whether the first row holds names, or the line that does. Found by default",
+    )
+    sheet: Column | None = Field(None, description="A workbook's sheet, by name or position from 0")
+    timeout: Positive | None = Field(
+        None, description="Seconds of work before giving up: 300, or none for a job"
+    )
+
+
+class UploadOptions(FileOptions):
+    index: Many[str | int | float | None] | None = Field(None, description="A name for each row")
+
+
+class DataOptions(UploadOptions):
+    """Which rows, and in what form to answer."""
+
+    dataset: Key | None = Field(None, description="A stored data set, in place of `data`")
+    id_column: Column | None = Field(
+        None, description="The column that names the rows. Found by default"
+    )
+    format: Annotated[Literal["json", "csv"], AnyCase] = Field(
+        "json", description="`Accept` works too"
+    )
+
+
+class PreparationOptions(DataOptions):
+    features: Annotated[Many[Column], Field(min_length=1)] | None = Field(
+        None, description="The columns to use"
+    )
+    ignore: Many[Column] = Field([], description="Columns to leave out")
+    categorical: Many[Column] = Field(
+        [], description="Columns to one-hot encode, besides those found"
+    )
+    categorical_weight: Annotated[float, Field(ge=1e-9, le=1e9), NotBoolean] = Field(
+        0.5, description="The value of a category's column"
+    )
+    scale: Scale = Field(
+        "auto",
+        description="`auto` is `standard` for a table, and `none` for a matrix or under cosine",
+    )  # type: ignore[valid-type]
+    log: Many[Column] = Field(
+        [], description="Columns to take log(1+x) of, or `auto` for the heavily skewed"
+    )
+    missing: Annotated[Literal["auto", "fill", "drop", "error"], AnyCase] = Field(
+        "auto", description="`auto` is `fill` for a table and `error` for a matrix"
+    )
+    metric: Annotated[Literal["euclidean", "cosine"], AnyCase] = "euclidean"
+    seed: Annotated[int, Field(ge=0, lt=2**63), NotBoolean] = Field(
+        0, description="The same request gives the same answer"
+    )
+
+
+class Naming(Options):
+    name: Name | None = Field(None, description="A named model stays until it is deleted")
+
+    @field_validator("name")
+    @classmethod
+    def _not_an_id(cls, name: str | None) -> str | None:
+        if name is not None and re.fullmatch(r"m_[0-9a-f]{32}", name):
+            raise ValueError("a name cannot have the form of an id")
+        return name
+
+
+class FitOptions(Naming, PreparationOptions):
+    keep: bool = Field(True, description="`false` registers no model")
+
+
+class Response(BaseModel):
+    """Responses are written straight from arrays; these models document them and check them in tests."""
+
+    model_config = ConfigDict(extra="forbid", protected_namespaces=(), defer_build=True)
+
+
+Cell = bool | int | float | str | None
+
+
+class WarningNote(Response):
+    code: str
+    message: str
+
+
+class ColumnRole(Response):
+    name: str
+    role: Literal["numeric", "categorical", "id", "target", "ignored"]
+    reason: str
+
+
+class Preparation(Response):
+    scale: str
+    missing: str
+    metric: str
+    columns: list[ColumnRole] = Field(
+        description="Empty for a matrix of which every column is used"
+    )
+
+
+class RowsResponse(Response):
+    n_rows: int
+    ids: list[Cell] | None = Field(None, description="Where there is an id column or an `index`")
+    warnings: list[WarningNote]
+
+
+class FitResponse(RowsResponse):
+    model_id: str | None
+    expires_at: str | None = Field(description="Null for a named model")
+    preparation: Preparation
+
+
+class Problem(Response):
+    """RFC 9457."""
+
+    type: str
+    title: str
+    status: int
+    code: str = Field(description="Stable; match on this")
+    detail: str
+
+
+class PageOptions(Options):
+    limit: Annotated[Count, Field(le=1000)] = 100
+    after: Key | None = Field(None, description="The `next` of the page before")

@@ -1,0 +1,71 @@
+"""The routes under /models and /datasets."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from app.schemas.common import (
+    Cell,
+    ColumnRole,
+    DataOptions,
+    PageOptions,
+    Preparation,
+    Response,
+    RowsResponse,
+    WarningNote,
+)
+from app.schemas.values import Key, Many
+
+
+class PredictOptions(DataOptions):
+    include: Many[Literal["distances", "center_distances"]] = []
+
+
+class PredictResponse(RowsResponse):
+    """The fields depend on the kind of model."""
+
+    model_id: str
+    labels: list[int | None] | None = None
+    distances: list[float | None] | None = None
+    center_distances: list[list[float] | None] | None = None
+
+
+class ListOptions(PageOptions):
+    name: Key | None = None
+    kind: Key | None = None
+
+
+class ModelSummary(Response):
+    model_id: str
+    kind: str
+    name: str | None
+    created_at: str
+    expires_at: str | None
+    n_rows: int
+    k: int | None
+
+
+class ModelDescription(ModelSummary):
+    preparation: Preparation
+    details: dict[str, Any] = Field(description="What was fitted; the fields depend on `kind`")
+
+
+class ModelList(Response):
+    models: list[ModelSummary] = Field(description="Newest first")
+    next: str | None = Field(description="Pass it as `after` for the next page")
+
+
+class DatasetDescription(Response):
+    dataset_id: str
+    created_at: str
+    expires_at: str
+    n_rows: int
+    n_columns: int
+    columns: list[ColumnRole] = Field(description="How a fit with no options would use each column")
+    preview: list[list[Cell]] = Field(description="The first rows and columns")
+    warnings: list[WarningNote]
+
+
+class Status(Response):
+    status: str
+    version: str

@@ -1,0 +1,1 @@
+"""One use case to a file: prepare, run the engine, register, describe."""

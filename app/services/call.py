@@ -1,0 +1,68 @@
+"""What a use case is given, and what it gives back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from app.engine.context import Context
+from app.errors import Unusable
+from app.registry.registry import Registry
+from app.schemas.common import FileOptions
+from app.tables.formats import read_table
+from app.tables.table import Reading, Table
+
+_READING = ("delimiter", "decimal", "header", "sheet", "columns")
+
+
+@dataclass
+class Call:
+    context: Context
+    registry: Registry
+    max_bytes: int
+    inputs: dict[str, Any] = field(default_factory=dict)  # `data` and its like, not yet read
+    data_source: tuple[bytes, str] = (b"", "")  # the bytes that held `data`, and their media type
+    key: str = ""  # the id or name in the path
+
+    def reading(self, options: FileOptions) -> Reading:
+        return Reading(
+            options.delimiter,
+            options.decimal,
+            options.header,
+            options.sheet,
+            options.columns,
+            self.max_bytes,
+        )
+
+    def table(self, options: FileOptions, dataset: str | None, name: str = "data") -> Table:
+        """The rows sent as `name`, or else those of a stored data set."""
+        if dataset is None and name in self.inputs:
+            return read_table(self.inputs.pop(name), self.reading(options), self.context)
+        if dataset is None:
+            raise Unusable(
+                "no_data",
+                f"`{name}` is missing. Send it as a JSON field, as a form file (-F {name}=@file.csv) "
+                "or as the body, or name a stored `dataset`.",
+            )
+        if name in self.inputs:
+            raise Unusable("invalid_option", f"Send `{name}` or name a stored data set, not both.")
+        if name == "data" and not self.inputs and (late := options.given(*_READING)):
+            raise Unusable(
+                "invalid_option",
+                f"A stored data set is already read: give `{late[0]}` when you upload it.",
+            )
+        return self.registry.dataset(dataset)[1].table
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The CSV form of an answer: result columns, after the caller's own where there are any."""
+
+    results: dict[str, Any]
+    table: Table | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    body: dict[str, Any]  # may hold NumPy arrays and Polars series
+    sheet: Callable[[], Sheet] | None = None
+    status: int = 200

@@ -1,0 +1,126 @@
+"""The steps that every fit shares."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from app.engine.kernels.jit import Vector
+from app.errors import Notice, Unusable, quoted
+from app.registry.entries import Model, timestamp
+from app.schemas.common import DataOptions, FitOptions, PreparationOptions
+from app.services.call import Call
+from app.tables.apply import Prepared
+from app.tables.cells import Cells
+from app.tables.formats.rows import table_of_rows
+from app.tables.plan import Plan
+from app.tables.prepare import Recipe
+from app.tables.roles import Choices
+from app.tables.table import Reading, Table
+
+
+def recipe_of(options: PreparationOptions, *claims: str) -> Recipe:
+    """`claims` are the route's options that may name a column, which is then no feature."""
+    claimed: Mapping[str, str] = {
+        option: column for option in claims if isinstance(column := getattr(options, option), str)
+    }
+    choices = Choices(
+        options.features,
+        tuple(options.ignore),
+        options.id_column,
+        tuple(options.categorical),
+        claimed,
+    )
+    return Recipe(
+        choices,
+        options.categorical_weight,
+        options.scale,
+        options.log,
+        options.missing,
+        options.metric,
+    )
+
+
+def per_row(table: Table, value: str | list[Any], option: str) -> Cells:
+    """The column that an option names, or the list that it gives, as a column."""
+    if isinstance(value, str):
+        return Cells(table, table.position(value, option))
+    check_length(value, table, option)
+    if {list, dict} & set(map(type, value)):
+        raise Unusable(
+            "invalid_option", f"`{option}` should be a flat list, with one value for each row."
+        )
+    return Cells(table_of_rows([value], Reading(columns=[option]), strict=False), 0)
+
+
+def check_length(values: list[Any], table: Table, option: str) -> None:
+    if len(values) != table.n_rows:
+        raise Unusable(
+            "invalid_option",
+            f"`{option}` has {len(values):,} values, but there are {table.n_rows:,} rows.",
+        )
+
+
+def sample_weights(table: Table, value: str | list[Any] | None) -> Vector | None:
+    if value is None:
+        return None
+    cells = per_row(table, value, "sample_weight")
+    weights = cells.numbers
+    for row in np.flatnonzero(~((weights == 0) | ((weights >= 1e-18) & (weights <= 1e18))))[:1]:
+        raise Unusable(
+            "invalid_weights",
+            f"`sample_weight` is {quoted(cells.text[int(row)] or 'missing')} in {table.place(row)}. "
+            "A weight is 0, or between 1e-18 and 1e18.",
+        )
+    return weights.copy()
+
+
+def row_ids(table: Table, plan: Plan, options: DataOptions) -> Any:
+    """What the caller calls each row, if anything."""
+    if options.index is not None and options.id_column is None:
+        check_length(options.index, table, "index")
+        return options.index
+    if options.id_column is not None:
+        position: int | None = table.position(options.id_column, "id_column")
+    else:
+        position = (
+            None
+            if plan.id_column is None or table.named != plan.named
+            else table.find(plan.id_column)
+        )
+    if position is None:
+        return table.index
+    cells = Cells(table, position)
+    typed = table.as_typed(position)
+    if typed.dtype.is_numeric():
+        text = typed.cast(pl.String).str.strip_suffix(".0")
+    else:
+        text = typed.str.strip_chars() if typed.dtype == pl.String else cells.text
+    whole = text.cast(pl.Int64, strict=False)
+    # Numbers where that loses nothing, in any reader of JSON, and the format did not say text.
+    safe = whole.cast(pl.String).equals(text) and (whole.abs() < 2**53).all()
+    return whole if safe and cells.series.dtype.is_numeric() else text
+
+
+def about_rows(prepared: Prepared, ids: Any, notices: list[Notice] | None = None) -> dict[str, Any]:
+    """The last fields of a response."""
+    fields = {
+        "n_rows": prepared.source.table.n_rows,
+        "warnings": prepared.notices + (notices or []),
+    }
+    return fields if ids is None else fields | {"ids": ids}
+
+
+def register(call: Call, options: FitOptions, model: Model) -> dict[str, Any]:
+    """The first fields of a fit's response."""
+    if not options.keep:
+        if options.name is not None:
+            raise Unusable(
+                "invalid_option", "`name` needs a model, and `keep=false` registers none."
+            )
+        return {"model_id": None, "expires_at": None}
+    call.context.check()
+    summary = {"n_rows": model.facts["n_rows"], "k": model.facts["k"]}
+    entry = call.registry.add_model(model, options.name, summary)
+    return {"model_id": entry.id, "expires_at": timestamp(entry.expires_at)}

@@ -1,0 +1,149 @@
+"""Applying a plan: from encoded columns to the matrix that the engine sees."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from app.engine.context import Context
+from app.engine.kernels.jit import Data, Indices, Matrix
+from app.engine.kernels.rows import largest_magnitude, to_unit_length
+from app.errors import Notice, Unusable
+from app.tables.encode import MISSING, Encoded
+from app.tables.plan import Plan, spans
+
+LARGEST, SMALLEST = 1e140, 1e-140  # sums of squares stay within float64
+_BLOCK_CELLS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Prepared:
+    plan: Plan
+    source: Encoded
+    matrix: Data  # a row for each row that was kept
+    kept: Indices | None  # their places in the table; None where that is all of them
+    notices: list[Notice]
+
+    def spread(self, values: Any) -> Any:
+        """Per-row results in the table's places, with None for a dropped row."""
+        if self.kept is None:
+            return values
+        result: list[Any] = [None] * self.source.table.n_rows
+        for row, value in zip(
+            self.kept.tolist(), values if isinstance(values, list) else values.tolist(), strict=True
+        ):
+            result[row] = value
+        return result
+
+    def rows(self, places: Any) -> Any:
+        """The table's rows behind these rows of the matrix."""
+        return places if self.kept is None else self.kept[places]
+
+    def select(self, values: Any) -> Any:
+        """Values by table row, narrowed to the rows of the matrix."""
+        return values if self.kept is None or values is None else values[self.kept]
+
+
+def apply_plan(plan: Plan, source: Encoded, context: Context) -> Prepared:
+    prepared = finish(plan, source, *complete_rows(source, plan.missing, context), context)
+    prepared.notices.extend(source.unseen())
+    return prepared
+
+
+def _extremes(matrix: Data, context: Context) -> float:
+    """The largest magnitude, or NaN if there is a gap."""
+    parts = context.over_rows(
+        lambda start, stop: largest_magnitude(matrix, start, stop), len(matrix), matrix.shape[1] / 4
+    )
+    return parts[0] if len(parts) == 1 else float(np.max(parts))
+
+
+def complete_rows(
+    source: Encoded, missing: str, context: Context
+) -> tuple[Data, Indices | None, int]:
+    """The raw matrix, the rows to keep, and how many rows have gaps to fill."""
+    matrix = source.matrix(context)
+    largest = _extremes(matrix, context)
+    blank = (
+        [
+            (span.start, codes == MISSING)
+            for (feature, span), codes in zip(spans(source.features), source.values, strict=True)
+            if feature.kind == "category"
+        ]
+        if missing != "fill" and not source.is_shared
+        else []
+    )
+    if not largest <= LARGEST:
+        for row, column in np.argwhere(
+            (matrix > np.float64(LARGEST)) | (matrix < np.float64(-LARGEST))
+        )[:1]:
+            raise Unusable(
+                "out_of_range",
+                f"{matrix[row, column]} in {source.place(row, column)} is too large: "
+                f"values must lie within {LARGEST:g} of zero, so that their squares can be summed.",
+            )
+    elif 0 < largest < SMALLEST:
+        raise Unusable(
+            "out_of_range",
+            f"Every value is under {SMALLEST:g}, too small to square. Rescale the data.",
+        )
+    elif not any(mask.any() for _, mask in blank):
+        return matrix, None, 0
+    gaps = np.isnan(matrix)
+    for column, mask in blank:
+        gaps[:, column] = mask
+    incomplete = gaps.any(axis=1)
+    if missing == "fill":
+        return matrix, None, int(incomplete.sum())
+    if missing == "drop" and not incomplete.all():
+        return matrix, np.flatnonzero(~incomplete), 0
+    row = int(incomplete.argmax())
+    way_out = (
+        "Every row has a gap: set `missing=fill`."
+        if missing == "drop"
+        else "Set `missing` to `fill` or `drop` when fitting."
+    )
+    raise Unusable(
+        "missing_value",
+        f"The value in {source.place(row, int(gaps[row].argmax()))} is missing. {way_out}",
+    )
+
+
+def finish(
+    plan: Plan, source: Encoded, matrix: Data, kept: Indices | None, gaps: int, context: Context
+) -> Prepared:
+    notices, steps = list(source.table.notices), plan.steps
+    if kept is not None:
+        message = (
+            f"{len(matrix) - len(kept):,} rows with gaps were left out; their results are null."
+        )
+        notices.append(Notice(code="rows_dropped", message=message))
+        matrix = matrix[kept]
+    if gaps:
+        message = f"{gaps:,} rows have gaps in numeric columns, which were filled with the median."
+        notices.append(Notice(code="gaps_filled", message=message))
+    if not (gaps or steps.changes_values or plan.metric == "cosine"):
+        return Prepared(plan, source, np.ascontiguousarray(matrix), kept, notices)
+    result: Matrix = np.empty(matrix.shape) if source.is_shared else matrix
+    size = _BLOCK_CELLS // matrix.shape[1] + 1
+
+    def transform(start: int, stop: int) -> None:
+        for first in range(start, stop, size):
+            block = result[first : min(first + size, stop)]
+            if result is not matrix:
+                block[:] = matrix[first : first + len(block)]
+            if gaps:
+                np.copyto(block, steps.fill, where=np.isnan(block))
+            if steps.changes_values:
+                with np.errstate(over="ignore"):
+                    steps.forward(block)
+                np.clip(block, -LARGEST, LARGEST, out=block)
+            if plan.metric == "cosine" and (zero := to_unit_length(block)) >= 0:
+                row = first + zero if kept is None else kept[first + zero]
+                raise Unusable(
+                    "zero_row",
+                    f"All of {source.table.place(row)} is zero, so it has no direction for `metric=cosine`.",
+                )
+
+    context.over_rows(transform, len(matrix), matrix.shape[1] * 2)
+    return Prepared(plan, source, result, kept, notices)

@@ -1,0 +1,144 @@
+"""A table's features as one matrix in the data's own units, with NaN in the gaps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.engine.context import Context
+from app.engine.kernels.jit import Data, Labels
+from app.errors import Notice, Unusable, did_you_mean, listed, quoted
+from app.limits import check_shape
+from app.tables.cells import Cells
+from app.tables.plan import Feature, Plan, spans
+from app.tables.table import RESULT_PREFIX, Table
+
+UNSEEN, MISSING = -2, -1
+_BLOCK_CELLS = 1 << 15
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Each feature's values: (n, width) numbers, or for a category (n,) places among its levels."""
+
+    table: Table
+    features: tuple[Feature, ...]
+    positions: list[int]  # in this table
+    values: list[Data | Labels]
+
+    @classmethod
+    def of(cls, table: Table, features: tuple[Feature, ...], columns: Sequence[Cells]) -> "Encoded":
+        check_shape(table.n_rows, sum(feature.width for feature in features))
+        values = [_values(feature, cells) for feature, cells in zip(features, columns, strict=True)]
+        return cls(table, features, [cells.position for cells in columns], values)
+
+    def matrix(self, context: Context) -> Data:
+        """Categories are one-hot. The caller's own array comes back where nothing is to be done."""
+        if self.is_shared:
+            return self.values[0]
+        places = spans(self.features)
+        n, width = self.table.n_rows, places[-1][1].stop
+        matrix, step = np.zeros((n, width)), max(_BLOCK_CELLS // width, 256)
+
+        def fill(start: int, stop: int) -> None:
+            for first in range(start, stop, step):  # a block at a time stays in the cache
+                rows = slice(first, min(first + step, stop))
+                for (feature, columns), values in zip(places, self.values, strict=True):
+                    hot = feature.kind == "category"
+                    matrix[rows, columns] = (
+                        values[rows, None] == np.arange(feature.width) if hot else values[rows]
+                    )
+
+        context.over_rows(fill, n, width / 2)
+        return matrix
+
+    @property
+    def is_shared(self) -> bool:
+        return len(self.features) == 1 and self.features[0].kind != "category"
+
+    def place(self, row: int, column: int) -> str:
+        """The cell behind a prepared column."""
+        for (feature, columns), position in zip(spans(self.features), self.positions, strict=True):
+            if column < columns.stop:
+                return self.table.place(row, column if feature.kind == "grid" else position)
+        raise IndexError(column)
+
+    def unseen(self) -> list[Notice]:
+        notices = []
+        for feature, position, codes in zip(
+            self.features, self.positions, self.values, strict=True
+        ):
+            if feature.kind == "category" and len(rows := np.flatnonzero(codes == UNSEEN)):
+                new = self.table.as_typed(position).gather(rows[:100]).unique(maintain_order=True)
+                message = (
+                    f"Column {quoted(feature.name)} has values that the model has not seen, in "
+                    f"{len(rows):,} rows: {listed(new)}. They count as none of its categories."
+                )
+                notices.append(Notice(code="unseen_category", message=message))
+        return notices
+
+
+def _values(feature: Feature, cells: Cells) -> Data | Labels:
+    if feature.kind == "category":
+        places = {key: place for place, key in enumerate(feature.keys)}
+        lookup = [places.get(key, UNSEEN) for key in cells.levels.keys]
+        return np.array([*lookup, places.get("", MISSING)], np.int32)[cells.levels.codes]
+    if feature.kind != "vector":
+        return (cells.days if feature.kind == "date" else cells.numbers)[:, None]
+    if cells.vectors.shape[1] != feature.width:
+        raise _wrong_width(cells.vectors.shape[1], feature.width)
+    return cells.vectors
+
+
+def encode_for(plan: Plan, table: Table) -> Encoded:
+    """A new table's columns, matched to the plan's by name, or by position where names are lacking."""
+    features = plan.features
+    if len(features) == 1 and features[0].kind in ("grid", "vector"):
+        return _encode_block(plan, table)
+    if table.named and plan.named:
+        positions = [_find(table, feature.name) for feature in features]
+    elif len(own := _own_positions(table)) == plan.input_width:
+        positions = [feature.position for feature in features]
+    elif len(own) == len(features):
+        positions = own
+    else:
+        raise _wrong_width(len(own), len(features), f" ({listed(f.name for f in features)})")
+    if table.grid is not None and all(feature.kind == "number" for feature in features):
+        return Encoded(table, features, positions, [table.grid[:, [p]] for p in positions])
+    return Encoded.of(table, features, [Cells(table, position) for position in positions])
+
+
+def _encode_block(plan: Plan, table: Table) -> Encoded:
+    """A matrix model takes bare rows or a column of vectors, whichever it was fitted on."""
+    feature = plan.features[0]
+    if table.grid is not None and table.width == feature.width:
+        return Encoded(table, (Feature("", 0, "grid", feature.width),), [0], [table.grid])
+    columns = [Cells(table, position) for position in _own_positions(table)]
+    if vectors := [cells for cells in columns if cells.kind == "vector"]:
+        chosen = min(vectors, key=lambda cells: cells.name != feature.name)
+        return Encoded.of(table, (Feature(chosen.name, 0, "vector", feature.width),), [chosen])
+    if len(columns) != feature.width:
+        raise _wrong_width(len(columns), feature.width)
+    return Encoded.of(table, tuple(Feature(c.name, c.position, "number") for c in columns), columns)
+
+
+def _own_positions(table: Table) -> list[int]:
+    return [p for p, name in enumerate(table.names) if not name.startswith(RESULT_PREFIX)]
+
+
+def _find(table: Table, name: str) -> int:
+    position = table.find(name)
+    if position is None:
+        hint = did_you_mean(name, table.names) or f" It has {listed(table.names)}."
+        raise Unusable(
+            "missing_column", f"The model needs column {quoted(name)}, which the data lacks.{hint}"
+        )
+    return position
+
+
+def _wrong_width(given: int, needed: int, names: str = "") -> Unusable:
+    return Unusable(
+        "wrong_width",
+        f"Rows have {given} values, but the model needs {needed}{names}. "
+        "A single row is written [[1, 2]]; a flat list is one column.",
+    )

@@ -1,0 +1,90 @@
+"""Every format that Kindred reads. The bytes say which it is: content types are so often wrong."""
+
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from app.engine.context import Context
+from app.errors import TooLarge, Unreadable, Unsupported
+from app.tables.formats.columnar import read_arrow_file, read_arrow_stream, read_parquet
+from app.tables.formats.delimited import read_delimited
+from app.tables.formats.dialect import to_utf8
+from app.tables.formats.json_text import parse_json, read_ndjson, table_of_json
+from app.tables.formats.npy import read_npy
+from app.tables.formats.spreadsheet import read_spreadsheet
+from app.tables.table import Reading, Table
+
+XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+NDJSON = "application/x-ndjson"
+# By media type: how the file begins, and its reader.
+BINARY_FORMATS: dict[str, tuple[bytes, Callable[[bytes, Reading], Table]]] = {
+    "application/x-npy": (b"\x93NUMPY", read_npy),
+    "application/vnd.apache.parquet": (b"PAR1\x15", read_parquet),
+    "application/vnd.apache.arrow.file": (b"ARROW1\0", read_arrow_file),
+    "application/vnd.apache.arrow.stream": (b"\xff\xff\xff\xff", read_arrow_stream),
+    XLSX: (b"PK\x03\x04", read_spreadsheet),
+}
+FILE_TYPES = ("text/csv", NDJSON, *BINARY_FORMATS)
+
+_MAGIC = tuple(magic for magic, _ in BINARY_FORMATS.values())
+_JSON = re.compile(rb'\s*(?:\{|\[\s*(?:[-\d\[\]{"]|null|true|false|NaN|$))')
+_SECOND_VALUE = re.compile(rb"[^\n]*[\]}][ \t\r]*\n\s*[\[{]")
+_FIRST_FILLED = re.compile(rb"\s*")
+
+
+@dataclass(frozen=True)
+class Upload:
+    """Data that has arrived, to be read once the options are known."""
+
+    read: Callable[[Reading, Context], Table]
+
+
+def unzip(body: bytes, max_bytes: int) -> bytes:
+    whole = io.BytesIO()
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(body)) as stream:
+            while piece := stream.read(1 << 22):
+                if whole.write(piece) and whole.tell() > max_bytes:
+                    raise TooLarge(
+                        "too_large",
+                        f"The body unpacks to more than the limit of {max_bytes:,} bytes.",
+                    )
+    except (OSError, EOFError, zlib.error) as error:
+        raise Unreadable("unreadable_file", f"The gzip data is damaged: {error}") from None
+    return whole.getvalue()
+
+
+def open_body(body: bytes, media_type: str, max_bytes: int, context: Context) -> dict[str, Any]:
+    """The fields of a JSON object, or for any other body the one field `data`."""
+    if body.startswith(b"\x1f\x8b"):
+        body = unzip(body, max_bytes)
+    if body.startswith(_MAGIC):
+        read = next(read for magic, read in BINARY_FORMATS.values() if body.startswith(magic))
+        return {"data": Upload(lambda reading, _: read(body, reading))}
+    if media_type in BINARY_FORMATS:
+        raise Unreadable(
+            "unreadable_file", f"The data was sent as {media_type}, but is not in that format."
+        )
+    if body.startswith(b"\xd0\xcf\x11\xe0"):
+        raise Unsupported(
+            "unsupported_format",
+            "This is an xls or encrypted workbook. Save it as plain xlsx or CSV.",
+        )
+    text, marked = to_utf8(body)
+    if not _JSON.match(text):
+        return {"data": Upload(lambda reading, _: read_delimited(text, reading, marked))}
+    if media_type == NDJSON or _SECOND_VALUE.match(text, _FIRST_FILLED.match(text).end(), 1 << 21):  # type: ignore[union-attr]
+        return {"data": Upload(lambda reading, context: read_ndjson(text, reading, context))}
+    value = parse_json(text, context)
+    return value if isinstance(value, dict) else {"data": value}
+
+
+def read_table(value: Any, reading: Reading, context: Context) -> Table:
+    """From an upload, or from the value of a JSON field."""
+    if isinstance(value, Upload):
+        return value.read(reading, context)
+    return table_of_json(value, reading, context)

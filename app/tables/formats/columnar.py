@@ -1,0 +1,54 @@
+"""Parquet and Arrow IPC."""
+
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import polars as pl
+
+from app.errors import TooLarge, Unreadable
+from app.limits import check_shape
+from app.tables.table import Reading, Table
+
+_PANDAS_INDEX = "__index_level_0__"
+
+
+@contextmanager
+def readable(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        cause = str(error).partition("\n")[0][:200]
+        raise Unreadable("unreadable_file", f"The {what} cannot be read: {cause}") from None
+
+
+def table_of_frame(frame: pl.DataFrame, reading: Reading) -> Table:
+    names = [name.replace(_PANDAS_INDEX, "") for name in frame.columns]
+    return Table(frame.get_columns(), reading.columns or names)
+
+
+def _read(
+    scan: Callable[[io.BytesIO], pl.LazyFrame], what: str, body: bytes, reading: Reading
+) -> Table:
+    with readable(what):
+        lazy = scan(io.BytesIO(body))
+        rows, columns = lazy.select(pl.len()).collect().item(), len(lazy.collect_schema())
+        check_shape(rows, columns)
+        if rows * columns * 4 > reading.max_bytes:
+            raise TooLarge(
+                "too_large",
+                f"The {what} unpacks to more than the limit of {reading.max_bytes:,} bytes.",
+            )
+        return table_of_frame(lazy.collect(), reading)
+
+
+def read_parquet(body: bytes, reading: Reading) -> Table:
+    return _read(pl.scan_parquet, "Parquet file", body, reading)
+
+
+def read_arrow_file(body: bytes, reading: Reading) -> Table:
+    return _read(pl.scan_ipc, "Arrow file", body, reading)
+
+
+def read_arrow_stream(body: bytes, reading: Reading) -> Table:
+    return _read(lambda stream: pl.read_ipc_stream(stream).lazy(), "Arrow stream", body, reading)

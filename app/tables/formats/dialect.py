@@ -1,0 +1,90 @@
+"""A text file's encoding and delimiter."""
+
+import re
+
+import chardet
+import clevercsv
+
+from app.errors import Unreadable, Unsupported, Unusable
+from app.tables.numbers import is_number
+
+NO_DELIMITER = "\x1f"  # for one column
+_DELIMITERS = ",;\t|"
+# What Excel saves in. Offered every code page, a detector misreads short Western files.
+_ENCODINGS = (
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "cp1252",
+    "cp1251",
+    "cp932",
+    "gb18030",
+    "cp949",
+)
+_QUOTED = re.compile(r'"[^"]*"')
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+
+
+def to_utf8(body: bytes) -> tuple[bytes, bool]:
+    """The text in UTF-8, and whether Excel would need a byte order mark to show it as it was."""
+    marked = False
+    if not body.isascii() or b"\0" in body[:100]:
+        encoding = chardet.detect(body, max_bytes=len(body), include_encodings=_ENCODINGS)[
+            "encoding"
+        ]
+        marked = encoding != "utf-8"
+        try:
+            body = body.decode(encoding or "utf-8").encode() if marked else body
+        except UnicodeError:
+            raise _not_text() from None
+    if len(_CONTROL.findall(body[:2000])) > min(len(body), 2000) / 20:
+        raise _not_text()
+    return body, marked
+
+
+def _not_text() -> Unsupported:
+    return Unsupported(
+        "unsupported_format",
+        "The data is not text in a known encoding, nor npy, Parquet, Arrow or a spreadsheet. "
+        "Save it as UTF-8 CSV.",
+    )
+
+
+def find_delimiter(sample: str, decimal: str | None) -> str:
+    """A space stands for any run of white space."""
+    lines = [line for line in _QUOTED.sub("x", sample).splitlines() if line.strip()]
+    body = lines[len(lines) // 2 :][:20]
+    present = [mark for mark in _DELIMITERS if 2 * sum(mark in line for line in body) > len(body)]
+    if decimal == "," and '"' not in sample and "," in present:
+        present.remove(",")
+    if len(present) > 1:
+        # Where commas lie between digits only, and another mark parts the fields, they are decimal.
+        if (
+            len(present) == 2
+            and present[0] == ","
+            and not any(re.search(r"\D,|,\D", line) for line in body)
+        ):
+            return present[1]
+        found = clevercsv.Sniffer().sniff("\n".join(lines[:20])[:20_000], delimiters=present)
+        if found is None or not found.delimiter:
+            raise Unreadable(
+                "ambiguous_file", f"Fields could be parted by any of {present}. Set `delimiter`."
+            )
+        return str(found.delimiter)
+    if (
+        present == [","]
+        and "," not in lines[0]
+        and all(re.fullmatch(r"-?\d+(,\d+)?\s*", line) for line in lines[1:])
+    ):
+        raise Unusable(
+            "ambiguous_file",
+            "The rows could be two columns, or one with decimal commas. Set `delimiter=comma` or `decimal=comma`.",
+        )
+    if present:
+        return present[0]
+    spaced = [line for line in body if len(line.split()) > 1 and any(map(is_number, line.split()))]
+    # Under a heading of one word, 1 234 is one number.
+    one_number = len(lines[0].split()) == 1 and all(map(is_number, spaced)) if lines else True
+    return " " if 2 * len(spaced) > len(body) and not one_number else NO_DELIMITER

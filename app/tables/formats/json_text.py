@@ -1,0 +1,172 @@
+"""JSON and NDJSON. Large lists are parsed in pieces, so no step holds the GIL or much memory."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import orjson
+import polars as pl
+
+from app.engine.context import Context
+from app.engine.kernels.jit import Matrix
+from app.engine.kernels.scan import cut_json_value, number_lines
+from app.errors import Unreadable, Unusable
+from app.tables.formats.rows import table_of_list, table_of_rows
+from app.tables.table import Grid, Reading, Table
+
+TABLE_FIELDS = ("data", "queries")
+_SMALL = 1 << 17
+_PIECE = 1 << 19
+_NUMBER_PIECE = 1 << 21
+_FIELD = re.compile(rb'\s*("(?:[^"\\]|\\.){0,200}")\s*:\s*')
+_MATRIX = re.compile(rb"\[\s*\[([-+\d.eE,\s]*)\]")
+_END = re.compile(rb"\s*}\s*")
+
+
+@dataclass(frozen=True)
+class LongList:
+    """A JSON list that has been found but not parsed."""
+
+    text: bytes
+    start: int  # of its opening bracket
+    stop: int  # just past its closing bracket
+    grid: Matrix | None = None
+
+
+def loads(text: bytes, offset: int = 0) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        near = error.doc[max(error.pos - 1, 0) : error.pos + 9]
+        hint = " Write null for a missing value." if re.search("NaN|Inf", near) else ""
+        raise Unreadable(
+            "invalid_json",
+            f"The JSON is invalid at character {offset + error.pos}, near {near!r}: {error.msg}.{hint}",
+        ) from None
+
+
+def parse_json(text: bytes, context: Context) -> Any:
+    """Like `loads`, but a long list of rows comes back as a `LongList`."""
+    if len(text) < _SMALL:
+        return loads(text)
+    start = len(text[:_SMALL]) - len(text[:_SMALL].lstrip())
+    if text.startswith(b"[", start):
+        rows = _find_list(text, start, context)
+        return rows if not text[rows.stop :].strip() else loads(text)
+    fields, at = {}, start
+    while text.startswith(b"," if fields else b"{", at) and (field := _FIELD.match(text, at + 1)):
+        name, at = loads(field[1], field.start(1)), field.end()
+        if name in TABLE_FIELDS and text.startswith(b"[", at):
+            fields[name] = _find_list(text, at, context)
+            at = _cuts(text, fields[name].stop)[-1]
+            if text[fields[name].stop : at].strip():
+                break
+        else:
+            at = _cuts(text, at)[-1]
+            fields[name] = loads(text[field.end() : at], field.end())
+        if len(fields) > 200:
+            break
+    return fields if fields and _END.fullmatch(text, at) else loads(text)
+
+
+def _cuts(text: bytes, start: int) -> list[int]:
+    cuts: list[int] = cut_json_value(np.frombuffer(text, np.uint8), start, _PIECE).tolist()
+    return cuts
+
+
+def _find_list(text: bytes, start: int, context: Context) -> LongList:
+    if first_row := _MATRIX.match(text, start):
+        # If it is all numbers, it ends at the last bracket before the next name.
+        after = text.find(b'"', start)
+        stop = text.rfind(b"]", start, after if after > 0 else len(text)) + 1
+        grid = _read_numbers(text, start + 1, stop - 1, first_row[1].count(b",") + 1, context)
+        if grid is not None:
+            return LongList(text, start, stop, grid)
+    stop = text.rfind(b"]", start, _cuts(text, start)[-1]) + 1
+    return LongList(text, start, max(stop, start + 1))
+
+
+def _read_numbers(
+    text: bytes, start: int, stop: int, width: int, context: Context
+) -> Matrix | None:
+    """Rows of nothing but numbers, handed to Polars' parser as a single column."""
+    starts = [start]
+    while (row := text.find(b"[", starts[-1] + _NUMBER_PIECE, stop)) > 0:
+        starts.append(row)
+    stops = [text.rfind(b",", 0, row) for row in starts[1:]] + [stop]
+    if any(text[comma + 1 : row].strip() for comma, row in zip(stops, starts[1:], strict=False)):
+        return None
+
+    def read(piece: int) -> Matrix | None:
+        lines = np.empty(max(stops[piece] - starts[piece], 0), np.uint8)
+        size = number_lines(
+            np.frombuffer(text, np.uint8), starts[piece], starts[piece] + len(lines), width, lines
+        )
+        if size < 0:
+            return None
+        try:
+            column = pl.read_csv(
+                lines[:size].tobytes(), has_header=False, schema={"x": pl.Float64}, quote_char=None
+            )
+        except pl.exceptions.ComputeError:
+            return None
+        return column.to_series().to_numpy().reshape(-1, width)
+
+    blocks = [block for block in context.map(read, range(len(starts))) if block is not None]
+    return np.concatenate(blocks) if len(blocks) == len(starts) else None
+
+
+def _batches(rows: LongList, context: Context) -> Iterator[list[Any]]:
+    edges = [
+        rows.start,
+        *(cut for cut in _cuts(rows.text, rows.start) if cut < rows.stop - 1),
+        rows.stop - 1,
+    ]
+    for start, stop in pairwise(edges):
+        context.check()
+        yield loads(b"[%b]" % rows.text[start + 1 : stop], start)
+
+
+def table_of_json(value: Any, reading: Reading, context: Context) -> Table:
+    if isinstance(value, LongList):
+        if value.grid is not None and (reading.columns is None or np.abs(value.grid).max() < 2**53):
+            return Grid(value.grid, reading.columns)
+        return table_of_rows(_batches(value, context), reading)
+    if isinstance(value, list):
+        return table_of_list(value, reading)
+    if (
+        isinstance(value, dict)
+        and value
+        and all(isinstance(cells, list) for cells in value.values())
+    ):
+        if len(set(map(len, value.values()))) > 1:
+            raise Unusable("ragged_rows", "The columns are not all the same length.")
+        rows = list(map(list, zip(*value.values(), strict=True)))
+        return table_of_list(rows, Reading(decimal=reading.decimal, columns=list(value)))
+    raise Unusable(
+        "no_rows",
+        'Data in JSON is a list of rows, such as [[1, 2], [3, 4]] or [{"a": 1}, {"a": 2}].',
+    )
+
+
+def read_ndjson(text: bytes, reading: Reading, context: Context) -> Table:
+    def batches() -> Iterator[list[Any]]:
+        start = 0
+        while start < len(text):
+            context.check()
+            stop = text.find(b"\n", start + _PIECE) + 1 or len(text)
+            lines = text[start:stop].split(b"\n")
+            try:
+                yield [orjson.loads(line) for line in lines if line and not line.isspace()]
+            except orjson.JSONDecodeError as error:
+                place = lines.index(error.doc.encode()) if error.doc.encode() in lines else 0
+                line = text.count(b"\n", 0, start) + place + 1
+                raise Unreadable(
+                    "invalid_json", f"Line {line} is not valid JSON: {error.msg}."
+                ) from None
+            start = stop
+
+    return table_of_rows(batches(), reading)

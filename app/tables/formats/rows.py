@@ -1,0 +1,117 @@
+"""A table from rows of Python values, as JSON and spreadsheets give them, a batch at a time."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import orjson
+import polars as pl
+
+from app.errors import Unusable
+from app.limits import check_shape
+from app.tables.table import Grid, Reading, Style, Table
+
+_NUMBERS = {int, float}
+
+
+def table_of_rows(batches: Iterable[list[Any]], reading: Reading, strict: bool = True) -> Table:
+    """Rows are lists, objects or single values. `strict`: a number beside text is a mistake."""
+    parts: dict[Any, list[pl.Series]] = {}
+    count, shape, mixed = 0, None, set()
+    for rows in filter(None, batches):
+        shape = shape or _shape(rows[0])
+        _check_shapes(rows, shape, count)
+        columns = _columns(rows, shape, parts)
+        check_shape(count + len(rows), len(columns))
+        for key, cells in columns.items():
+            kinds = set(map(type, cells)) - {type(None)}
+            earlier = parts.setdefault(key, [pl.repeat(None, count, eager=True)] if count else [])
+            earlier.append(_series(cells, kinds))
+            if kinds & _NUMBERS:
+                mixed.add(key)
+        count += len(rows)
+    names = list(parts) if shape == "an object" else reading.columns
+    table = Table([_joined(pieces) for pieces in parts.values()], names)
+    table.mixed = {position for position, key in enumerate(parts) if strict and key in mixed}
+    table.style = Style(decimal=reading.decimal, told=reading.decimal is not None)
+    return table
+
+
+def table_of_list(rows: list[Any], reading: Reading) -> Table:
+    """The same, with a short cut for nothing but numbers."""
+    first, names = rows[0] if rows else None, reading.columns
+    if type(first) is dict and all(
+        type(row) is dict and row.keys() == first.keys() for row in rows
+    ):
+        values, names = [[row[key] for key in first] for row in rows], list(first)
+    else:
+        values = rows
+    nested = set(map(type, values)) == {list} and len(set(map(len, values))) == 1
+    if rows and set(map(type, chain.from_iterable(values) if nested else values)) <= _NUMBERS:
+        grid = np.array(values, np.float64)
+        if names is None or np.abs(grid).max(initial=0) < 2**53:  # a long id would lose digits
+            return Grid(grid, names)
+    return table_of_rows([rows], reading)
+
+
+def _shape(row: object) -> str:
+    if type(row) is dict:
+        return "an object"
+    return f"a list of {len(row)} values" if type(row) is list else "a single value"
+
+
+def _check_shapes(rows: list[Any], shape: str, offset: int) -> None:
+    kinds = set(map(type, rows))
+    alike = (
+        len(set(map(len, rows))) == 1
+        if kinds == {list}
+        else kinds == {dict} or not kinds & {list, dict}
+    )
+    if not alike or _shape(rows[0]) != shape:
+        row = next(place for place, row in enumerate(rows) if _shape(row) != shape)
+        raise Unusable(
+            "ragged_rows", f"Row {offset + row} is {_shape(rows[row])}, but row 0 is {shape}."
+        )
+
+
+def _columns(rows: list[Any], shape: str, known: Iterable[Any]) -> dict[Any, Sequence[Any]]:
+    if shape == "a single value":
+        return {0: rows}
+    if shape != "an object":
+        return dict(enumerate(zip(*rows, strict=True)))
+    keys = dict.fromkeys(chain(known, chain.from_iterable(rows)))
+    check_shape(len(rows), len(keys))
+    return {key: [row.get(key) for row in rows] for key in keys}
+
+
+def _series(cells: Sequence[Any], kinds: set[type]) -> pl.Series:
+    if kinds <= _NUMBERS and kinds:
+        if float in kinds:
+            return pl.Series(np.array(cells, np.float64), nan_to_null=True)
+        return pl.Series(cells)
+    if kinds <= {str} or kinds == {bool}:
+        return pl.Series(cells)
+    if kinds == {list} and set(map(type, chain.from_iterable(filter(None, cells)))) <= _NUMBERS:
+        return pl.Series(cells, dtype=pl.List(pl.Float64), strict=False)
+    return pl.Series([cell if cell is None else as_text(cell) for cell in cells], dtype=pl.String)
+
+
+def as_text(cell: object) -> str:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        return str(int(cell))
+    if isinstance(cell, bool | list | dict):
+        try:
+            return orjson.dumps(cell).decode()
+        except orjson.JSONEncodeError:
+            raise Unusable("too_deep", "A cell is nested more than 255 levels deep.") from None
+    return str(cell)
+
+
+def _joined(pieces: list[pl.Series]) -> pl.Series:
+    if len(pieces) == 1:
+        return pieces[0]
+    kinds = {piece.dtype for piece in pieces} - {pl.Null()}
+    if len(kinds) > 1 and not all(kind.is_numeric() for kind in kinds):
+        pieces = [_series(piece.to_list(), {object}) for piece in pieces]
+    return pl.concat([piece.to_frame() for piece in pieces], how="vertical_relaxed").to_series()

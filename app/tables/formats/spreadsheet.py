@@ -1,0 +1,135 @@
+"""Excel workbooks (xlsx)."""
+
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+
+from app.errors import Notice, TooLarge, Unreadable, Unusable, listed, quoted
+from app.limits import check_shape
+from app.tables.formats.layout import count_footer, find_layout
+from app.tables.formats.rows import as_text, table_of_rows
+from app.tables.table import Reading, Table, fold
+
+_BATCH = 5_000
+_FAR_COLUMN = re.compile(rb""" r=["']([A-Za-z]{2,})\d""")
+_FAR_ROW = re.compile(rb""" r=["'][A-Za-z]*(\d{4,})""")
+_MOST_CELLS = 50_000_000
+
+
+def read_spreadsheet(body: bytes, reading: Reading) -> Table:
+    try:
+        _check_size(body, reading.max_bytes)
+        sheet, notices = _choose_sheet(
+            CalamineWorkbook.from_filelike(io.BytesIO(body)), reading.sheet
+        )
+    except (
+        CalamineError,
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        NotImplementedError,
+        RuntimeError,
+    ) as error:
+        raise Unreadable(
+            "unreadable_file", f"The file is not a readable xlsx workbook: {str(error)[:200]}"
+        ) from None
+    rows = sheet.iter_rows() if sheet.height else iter(())
+    head = list(islice(rows, 40 + int(reading.header or 0)))
+    layout = find_layout(_texts(head), reading.header)
+    rows = chain(head[layout.first :], rows)
+
+    def batches() -> Iterator[list[Any]]:
+        batch = list(islice(rows, _BATCH))
+        while batch:
+            following = list(islice(rows, _BATCH))
+            if len(following) < _BATCH:
+                batch, following = batch + following, []
+                footer, noted = count_footer(_texts(batch[-8:]), layout.width)
+                del batch[len(batch) - footer :]
+                notices.extend(noted)
+            yield [
+                [None if cell == "" else cell for cell in row]
+                for row in batch
+                if row.count("") < len(row)
+            ]
+            batch = following
+
+    whole = table_of_rows(batches(), replace(reading, columns=None), strict=False)
+    names = layout.names and layout.names + [""] * (whole.width - len(layout.names))
+    used = [
+        p for p in range(whole.width) if (names and names[p].strip()) or whole.column(p).count()
+    ]
+    table = Table(
+        [whole.column(p) for p in used], reading.columns or (names and [names[p] for p in used])
+    )
+    table.style, table.notices = whole.style, layout.notices + notices
+    return table
+
+
+def _texts(rows: list[list[Any]]) -> list[list[str]]:
+    return [list(map(as_text, row)) for row in rows]
+
+
+def _check_size(body: bytes, max_bytes: int) -> None:
+    """The reader allocates the whole rectangle around a sheet's cells, however few they are."""
+    with zipfile.ZipFile(io.BytesIO(body)) as archive:
+        if sum(part.file_size for part in archive.infolist()) > max_bytes:
+            raise TooLarge(
+                "too_large", f"The workbook unpacks to more than the limit of {max_bytes:,} bytes."
+            )
+        if "xl/workbook.xml" not in archive.namelist():
+            raise zipfile.BadZipFile("it is a zip archive of something else")
+        for part in archive.infolist():
+            rows, columns = 999, 26
+            with archive.open(part) as stream:
+                tail = b""
+                while piece := stream.read(1 << 20):
+                    text, tail = tail + piece, piece[-32:]
+                    for letters in set(_FAR_COLUMN.findall(text)):
+                        places = enumerate(reversed(letters.upper()[:8]))
+                        columns = max(
+                            columns, sum((letter - 64) * 26**place for place, letter in places)
+                        )
+                    rows = max([rows, *(int(row[:12]) for row in set(_FAR_ROW.findall(text)))])
+            check_shape(rows, columns)
+            if rows * columns > _MOST_CELLS:
+                raise TooLarge(
+                    "too_large",
+                    f"A sheet spans more than {_MOST_CELLS:,} cells. Delete its stray cells.",
+                )
+
+
+def _choose_sheet(book: CalamineWorkbook, wanted: str | None) -> tuple[CalamineSheet, list[Notice]]:
+    names = book.sheet_names
+    if wanted is not None:
+        matches = [name for name in names if fold(name) == fold(wanted)]
+        matches += [name for number, name in enumerate(names) if str(number) == wanted]
+        if not matches:
+            raise Unusable(
+                "invalid_option",
+                f"There is no `sheet` {quoted(wanted)}. The sheets are {listed(names)}.",
+            )
+        return book.get_sheet_by_name(matches[0]), []
+    visible = [
+        about.name for about in book.sheets_metadata if about.visible == SheetVisibleEnum.Visible
+    ]
+    sheets = [sheet for sheet in map(book.get_sheet_by_name, visible) if sheet.height]
+    tables = [sheet for sheet in sheets if sheet.height > 2 and sheet.width > 1] or sheets
+    if not tables:
+        raise Unusable("no_rows", "The workbook has no rows.")
+    if len(tables) > 1:
+        raise Unusable(
+            "ambiguous_file",
+            f"The workbook has tables on {listed(sheet.name for sheet in tables)}. Set `sheet` to one.",
+        )
+    message = (
+        f"Sheet {quoted(tables[0].name)} was read; the others hold no table. `sheet` picks another."
+    )
+    return tables[0], [Notice(code="sheet_chosen", message=message)] * (len(sheets) > 1)

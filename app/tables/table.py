@@ -1,0 +1,164 @@
+"""The caller's rows, whatever format they came in."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from app.engine.kernels.jit import Data
+from app.errors import Notice, Unusable, did_you_mean, listed, quoted
+from app.limits import check_shape
+
+RESULT_PREFIX = "kindred_"
+_BATCH_CELLS = 1 << 20
+_NOT_A_LETTER = re.compile(r"[\s_]+")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the caller says about a file; whatever is None is found from the file."""
+
+    delimiter: str | None = None
+    decimal: str | None = None
+    header: bool | int | None = None  # or the header's line, from 1
+    sheet: str | None = None
+    columns: Sequence[str] | None = None  # names for unnamed columns
+    max_bytes: int = 1 << 30  # once decompressed
+
+
+@dataclass(frozen=True)
+class Style:
+    """How a text file was written, so that results can be written the same way."""
+
+    delimiter: str = ","
+    decimal: str | None = None
+    marked: bool = False  # Excel needs a byte order mark to read it back
+    told: bool = False  # the caller set `decimal`, so no column may differ
+
+    @property
+    def has_points(self) -> bool:
+        """Whether 1.234 can be taken at face value."""
+        return self.decimal == "." or (self.decimal is None and self.delimiter != ";")
+
+
+def fold(text: str) -> str:
+    """A name with its case, spacing and Unicode spelling taken out."""
+    return _NOT_A_LETTER.sub(" ", unicodedata.normalize("NFKC", text).casefold()).strip()
+
+
+class Table:
+    """Columns as Polars series: numbers, booleans, dates, vectors, or text not yet interpreted."""
+
+    grid: Data | None = None  # all the cells, where they came as one array of numbers
+    style = Style()
+    index: list[Any] | None = None  # names for the rows, kept with a stored data set
+
+    def __init__(self, columns: Sequence[pl.Series], names: Sequence[str] | None) -> None:
+        self._columns = columns
+        self.mixed: set[int] = set()  # columns in which the format itself put numbers beside text
+        self._describe(len(columns[0]) if columns else 0, len(columns), names)
+
+    def _describe(self, n_rows: int, width: int, names: Sequence[str] | None) -> None:
+        if n_rows == 0 or width == 0:
+            raise Unusable(
+                "no_rows", "The data has no rows." if n_rows == 0 else "Row 0 has no values."
+            )
+        if names is not None and len(names) != width:
+            raise Unusable(
+                "invalid_option", f"`columns` has {len(names)} names, but rows have {width} values."
+            )
+        check_shape(n_rows, width)
+        self.n_rows, self.width, self._given_names = n_rows, width, names
+        self.notices: list[Notice] = []
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Distinct, and positions where the caller gave none."""
+        if self._given_names is None:
+            return list(map(str, range(self.width)))
+        names: dict[str, None] = {}
+        for position, given in enumerate(self._given_names):
+            name = given.strip()
+            while name in names:
+                name = f"{name} ({position})".strip()
+            names[name] = None
+        return list(names)
+
+    @property
+    def headings(self) -> Sequence[str]:
+        """The names as typed."""
+        return self._given_names or self.names
+
+    @cached_property
+    def named(self) -> bool:
+        """Columns called 0, 1, 2, ... are as good as unnamed, with or without earlier results."""
+        if self._given_names is None:
+            return False
+        own = [name for name in self.names if name and not name.startswith(RESULT_PREFIX)]
+        return own != list(map(str, range(len(own))))
+
+    def column(self, position: int) -> pl.Series:
+        return self._columns[position]
+
+    def as_typed(self, position: int) -> pl.Series:
+        """The column in the caller's own spelling, where reading it has changed that."""
+        return self.column(position)
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        """All rows as typed, a manageable number at a time."""
+        frame = pl.DataFrame({str(p): self.column(p) for p in range(self.width)})
+        return frame.iter_slices(_BATCH_CELLS // self.width + 1)
+
+    def place(self, row: int, position: int | None = None) -> str:
+        column = "" if position is None else f", column {quoted(self.names[position])}"
+        return f"{self._row_name(row)}{column}"
+
+    def _row_name(self, row: int) -> str:
+        return f"row {row}"
+
+    def find(self, name: str) -> int | None:
+        return self._positions.get(name, self._folded_positions.get(fold(name)))
+
+    def position(self, name: str, option: str) -> int:
+        """Where the column that an option names is."""
+        found = self.find(name)
+        if found is None:
+            hint = did_you_mean(name, self.names) or f" The columns are {listed(self.names)}."
+            raise Unusable(
+                "unknown_column", f"`{option}` names {quoted(name)}, which is not a column.{hint}"
+            )
+        return found
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
+    @cached_property
+    def _folded_positions(self) -> dict[str, int]:
+        return {fold(name): position for name, position in reversed(self._positions.items())}
+
+    @property
+    def nbytes(self) -> int:
+        return int(sum(column.estimated_size() for column in self._columns))
+
+
+class Grid(Table):
+    """Numbers alone. They reach the engine without a copy."""
+
+    grid: Data
+
+    def __init__(self, grid: Data, names: Sequence[str] | None = None) -> None:
+        self.grid = grid[:, None] if grid.ndim == 1 else grid
+        self.mixed = set()
+        self._describe(len(grid), self.grid.shape[1], names)
+
+    def column(self, position: int) -> pl.Series:
+        return pl.Series(self.grid[:, position])
+
+    @property
+    def nbytes(self) -> int:
+        return self.grid.nbytes
