@@ -27,7 +27,7 @@ def read_spreadsheet(body: bytes, reading: Reading) -> Table:
     try:
         _check_size(body, reading.max_bytes)
         sheet, notices = _choose_sheet(
-            CalamineWorkbook.from_filelike(io.BytesIO(body)), reading.sheet
+            CalamineWorkbook.from_filelike(io.BytesIO(body), load_merged_cells=False), reading.sheet
         )
     except (
         CalamineError,

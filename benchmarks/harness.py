@@ -1,0 +1,237 @@
+"""Servers, peers and clocks."""
+
+import http.client
+import io
+import json
+import multiprocessing
+import os
+import re
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import numpy as np
+import psutil
+
+KINDRED = [sys.executable, "-c", "from app.cli import main; main()", "serve"]
+PLAIN = [sys.executable, "-m", "uvicorn", "benchmarks.plain_service:app", "--no-access-log"]
+
+
+def clock(work: Callable[[], Any], seconds: float = 0.3, least: int = 3) -> tuple[float, Any]:
+    """The median time of repeated runs, and the last result. Slow work is repeated less."""
+    times: list[float] = []
+    while (
+        not times
+        or (sum(times) < seconds and len(times) < 25)
+        or (len(times) < least and sum(times) < 4)
+    ):
+        start = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times), result
+
+
+def npy(array: np.ndarray) -> bytes:
+    stream = io.BytesIO()
+    np.save(stream, array)
+    return stream.getvalue()
+
+
+def form(**files: bytes) -> tuple[bytes, str]:
+    """A multipart body and its content type."""
+    mark = b"--kindred-benchmark-boundary"
+    head = b'%b\r\nContent-Disposition: form-data; name="%b"; filename="file"\r\n\r\n%b\r\n'
+    parts = [head % (mark, name.encode(), content) for name, content in files.items()]
+    return b"".join([*parts, mark, b"--\r\n"]), f"multipart/form-data; boundary={mark[2:].decode()}"
+
+
+@dataclass
+class Server:
+    process: subprocess.Popen[bytes]
+    port: int
+    connection: http.client.HTTPConnection
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        body: bytes = b"",
+        content_type: str = "application/json",
+        **options: Any,
+    ) -> tuple[int, bytes]:
+        for last in (False, True):
+            try:
+                self.connection.request(
+                    method, f"{path}?{urlencode(options)}", body, {"content-type": content_type}
+                )
+                response = self.connection.getresponse()
+                return response.status, response.read()
+            except (ConnectionError, http.client.HTTPException):  # an idle connection was closed
+                self.connection.close()
+                if last:
+                    raise
+        raise AssertionError
+
+    def post(
+        self, path: str, body: bytes, content_type: str = "application/json", **options: Any
+    ) -> bytes:
+        status, answer = self.send("POST", path, body, content_type, **options)
+        if status >= 300:
+            raise RuntimeError(answer.decode())
+        return answer
+
+    def json(
+        self, path: str, body: bytes, content_type: str = "application/json", **options: Any
+    ) -> Any:
+        return json.loads(self.post(path, body, content_type, **options))
+
+    def time(
+        self, path: str, body: bytes, content_type: str = "application/json", **options: Any
+    ) -> tuple[float, Any]:
+        """From sending the request to reading the last byte."""
+        seconds, answer = clock(lambda: self.post(path, body, content_type, **options))
+        return seconds, json.loads(answer) if answer.startswith(b"{") else answer
+
+    def rate(self, path: str, body: bytes) -> float:
+        """Requests per second under wrk: 1 thread, 8 connections, 4 seconds."""
+        with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:
+            script.write(f'wrk.method = "POST"\nwrk.body = [=[{body.decode()} ]=]\n')
+            script.write('wrk.headers["Content-Type"] = "application/json"\n')
+            script.flush()
+            command = [
+                "wrk",
+                "-t1",
+                "-c8",
+                "-d4s",
+                "-s",
+                script.name,
+                f"http://127.0.0.1:{self.port}{path}",
+            ]
+            report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        if "Non-2xx" in report:
+            raise RuntimeError(report)
+        return float(re.findall(r"Requests/sec:\s+([\d.]+)", report)[0])
+
+    def memory(self) -> int:
+        return psutil.Process(self.process.pid).memory_info().rss
+
+    def peak_above_idle(self, work: Callable[[], Any]) -> int:
+        """Resident memory, sampled every 2 ms."""
+        samples, done = [self.memory()], threading.Event()
+
+        def watch() -> None:
+            while not done.wait(0.002):
+                samples.append(self.memory())
+
+        watcher = threading.Thread(target=watch)
+        watcher.start()
+        try:
+            work()
+        finally:
+            done.set()
+            watcher.join()
+        return max(samples) - samples[0]
+
+
+@contextmanager
+def serving(command: Sequence[str] = KINDRED, **settings: object) -> Iterator[Server]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory() as store:
+        chosen = {
+            f"KINDRED_{name.upper()}": str(value)
+            for name, value in ({"store": store} | settings).items()
+        }
+        process = subprocess.Popen(
+            [*command, "--port", str(port)],
+            env=os.environ | chosen,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        server = Server(process, port, http.client.HTTPConnection("127.0.0.1", port, timeout=900))
+        try:
+            while not _is_ready(server):
+                if process.poll() is not None:
+                    raise RuntimeError(f"{command} did not start")
+                time.sleep(0.02)
+            yield server
+        finally:
+            server.connection.close()
+            process.terminate()
+            process.wait()
+
+
+def _is_ready(server: Server) -> bool:
+    try:
+        return server.send("GET", "/ready")[0] == 200
+    except ConnectionError:
+        return False
+
+
+@contextmanager
+def peer() -> Iterator[Callable[..., Any]]:
+    """Calls functions in a new process: one library's thread pool slows another's."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+
+        def call(function: Callable[..., Any], *arguments: Any) -> Any:
+            result = process.submit(function, *arguments).result()
+            time.sleep(0.05)  # its threads spin for a while after their last task
+            return result
+
+        yield call
+
+
+def faster_precision(
+    work: Callable[..., Any], *arrays: np.ndarray, warm_up: Callable[..., Any] | None = None
+) -> tuple[float, Any]:
+    """The time and result of `work` in float32 or float64, whichever is faster."""
+    runs = []
+    for dtype in ("f4", "f8"):
+        cast = [np.ascontiguousarray(array, dtype) for array in arrays]
+        (warm_up or work)(*(array[:2000] for array in cast))
+        runs.append(clock(lambda cast=cast: work(*cast), 0.1, 2))
+    return min(runs, key=lambda run: run[0])
+
+
+def load(data: Path, name: str, field: str = "X") -> np.ndarray:
+    return np.ascontiguousarray(
+        np.load(data / f"{name}.npz")[field], np.float64 if field != "y" else None
+    )
+
+
+def around_centers(n: int, width: int, k: int, deviation: float, seed: int = 0) -> np.ndarray:
+    rng = np.random.default_rng(seed)
+    return rng.normal(0, deviation, (k, width))[rng.integers(k, size=n)] + rng.normal(
+        size=(n, width)
+    )
+
+
+def geometric_mean(values: Iterable[float]) -> float:
+    return statistics.geometric_mean(values)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
+
+
+def shape(array: np.ndarray) -> str:
+    n = len(array)
+    rows = f"{n // 10**6}M" if n % 10**6 == 0 else f"{n // 1000}k" if n % 1000 == 0 else f"{n:,}"
+    return f"{rows} x {array.shape[1]}"
+
+
+def show(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{' --- |' * len(header)}", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
