@@ -1,6 +1,7 @@
 """The `kindred` command."""
 
 import argparse
+import gc
 import json
 import sys
 
@@ -27,6 +28,7 @@ def main() -> None:
 
 # Each command imports what it needs, so that `--help` answers at once.
 def _serve(arguments: argparse.Namespace) -> None:
+    gc.disable()  # imports make objects that last; the service turns it on again once it is warm
     import uvicorn
 
     uvicorn.run(

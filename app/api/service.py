@@ -1,6 +1,7 @@
 """The running service's shared parts."""
 
 import asyncio
+import gc
 from concurrent.futures import ThreadPoolExecutor
 
 from threadpoolctl import threadpool_limits
@@ -26,6 +27,8 @@ class Service:
     def _warm_up() -> None:
         compile_all()
         threadpool_limits(1)  # our own threads share the work out, in pieces that never vary
+        gc.freeze()
+        gc.enable()
 
     @property
     def ready(self) -> bool:

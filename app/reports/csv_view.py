@@ -1,6 +1,7 @@
 """A sheet as CSV that is safe to open in a spreadsheet, in the dialect that the caller used."""
 
 import io
+from collections.abc import Sequence
 
 import polars as pl
 
@@ -24,11 +25,13 @@ def csv_chunks(sheet: Sheet, context: Context) -> list[bytes]:
     names = [RESULT_PREFIX + name for name in results.columns]
     kept = [position for position, name in enumerate(table.names) if name not in names]
     header = _header([table.headings[position] for position in kept] + names)
+    # Cells that were read as numbers cannot be formulas.
+    numbers = [str(position) for position in kept if table.is_numeric(position)]
     chunks, start = ["\ufeff".encode() * style.marked + _write(header, style)], 0
     for batch in table.batches():
         context.check()
         chunks.append(
-            _write(batch.select(pl.nth(kept)).hstack(results.slice(start, len(batch))), style)
+            _write(batch[:, kept].hstack(results.slice(start, len(batch))), style, numbers)
         )
         start += len(batch)
     return chunks
@@ -42,14 +45,19 @@ def _header(names: list[str]) -> pl.DataFrame:
     )
 
 
-def _write(frame: pl.DataFrame, style: Style) -> bytes:
+def _write(frame: pl.DataFrame, style: Style, numbers: Sequence[str] = ()) -> bytes:
     flat = [
         _flattened(column)
         for column in frame
         if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration)
     ]
-    frame = frame.with_columns(*flat, pl.col(pl.Categorical, pl.Enum).cast(pl.String))
-    text = pl.col(pl.String)
+    flat += [
+        column.cast(pl.String)
+        for column in frame
+        if isinstance(column.dtype, pl.Categorical | pl.Enum)
+    ]
+    frame = frame.with_columns(flat) if flat else frame
+    text = pl.col(pl.String).exclude(numbers)
     runnable = text.str.contains(_RUNNABLE) & ~text.str.contains(_SIGNED_NUMBER)
     guarded = frame.with_columns(pl.when(runnable).then("'" + text).otherwise(text).name.keep())
     written = io.BytesIO()

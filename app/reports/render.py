@@ -22,7 +22,7 @@ def render(answer: Answer, view: str, context: Context) -> Rendered:
     if view == "csv" and answer.sheet is not None:
         headers, chunks = (
             {"content-type": "text/csv; charset=utf-8"},
-            csv_chunks(answer.sheet(), context),
+            csv_chunks(answer.sheet, context),
         )
     else:
         headers, chunks = {"content-type": "application/json"}, json_chunks(body)

@@ -7,21 +7,21 @@ from pydantic import Field, model_validator
 from app.engine.kmeans.search import EFFORTS
 from app.engine.kmeans.starts import STARTS
 from app.limits import MAX_K
-from app.schemas.common import Cell, FitOptions, FitResponse, Response, choice
-from app.schemas.values import Amount, AnyCase, Column, Count, Key, Many, NotBoolean, PerRow
+from app.schemas.common import Cell, FitOptions, FitResponse, Response
+from app.schemas.values import Amount, Column, Count, Key, Many, NotBoolean, PerRow, one_of
 
 K = Annotated[int, Field(ge=1, le=MAX_K), NotBoolean]
-Init = choice(STARTS)
-Effort = choice(EFFORTS)
+Init = Annotated[str, one_of(*STARTS)]
+Effort = Annotated[str, one_of(*EFFORTS)]
 
 
 class ClusterOptions(FitOptions):
     k: K | None = Field(None, description="The number of clusters")
-    algorithm: Annotated[Literal["kmeans"], AnyCase] = "kmeans"
+    algorithm: Annotated[str, one_of("kmeans")] = "kmeans"
     init: Init = Field(
         "auto", description="`auto` searches for the global optimum; a named start runs once"
-    )  # type: ignore[valid-type]
-    effort: Effort = Field("standard", description="How hard `init=auto` searches, counted in work")  # type: ignore[valid-type]
+    )
+    effort: Effort = Field("standard", description="How hard `init=auto` searches, counted in work")
     n_init: Annotated[Count, Field(le=10_000)] = Field(
         1, description="Independent runs, of which the best is kept"
     )

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
-from app.schemas.values import AnyCase, Column, Count, Key, Many, Name, NotBoolean, Positive
+from app.schemas.values import Column, Count, Key, Many, Name, NotBoolean, Positive, one_of
 from app.tables.scaling import SCALERS
 
 _MARKS = {
@@ -30,14 +30,6 @@ def _header(value: Any) -> Any:
             raise ValueError("it should be true, false, or a line number from 1")
         return int(value)
     return value
-
-
-def choice(names: Any) -> Any:
-    """One of a family's names, in any letter case."""
-    return Annotated[Literal[tuple(names)], AnyCase]
-
-
-Scale = choice(["auto", *SCALERS])
 
 
 class Options(BaseModel):
@@ -90,9 +82,7 @@ class DataOptions(UploadOptions):
     id_column: Column | None = Field(
         None, description="The column that names the rows. Found by default"
     )
-    format: Annotated[Literal["json", "csv"], AnyCase] = Field(
-        "json", description="`Accept` works too"
-    )
+    format: Annotated[str, one_of("json", "csv")] = Field("json", description="`Accept` works too")
 
 
 class PreparationOptions(DataOptions):
@@ -106,17 +96,17 @@ class PreparationOptions(DataOptions):
     categorical_weight: Annotated[float, Field(ge=1e-9, le=1e9), NotBoolean] = Field(
         0.5, description="The value of a category's column"
     )
-    scale: Scale = Field(
+    scale: Annotated[str, one_of("auto", *SCALERS)] = Field(
         "auto",
         description="`auto` is `standard` for a table, and `none` for a matrix or under cosine",
-    )  # type: ignore[valid-type]
+    )
     log: Many[Column] = Field(
         [], description="Columns to take log(1+x) of, or `auto` for the heavily skewed"
     )
-    missing: Annotated[Literal["auto", "fill", "drop", "error"], AnyCase] = Field(
+    missing: Annotated[str, one_of("auto", "fill", "drop", "error")] = Field(
         "auto", description="`auto` is `fill` for a table and `error` for a matrix"
     )
-    metric: Annotated[Literal["euclidean", "cosine"], AnyCase] = "euclidean"
+    metric: Annotated[str, one_of("euclidean", "cosine")] = "euclidean"
     seed: Annotated[int, Field(ge=0, lt=2**63), NotBoolean] = Field(
         0, description="The same request gives the same answer"
     )

@@ -3,7 +3,8 @@
 from typing import Annotated, Any, TypeVar
 
 import orjson
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, GetPydanticSchema
+from pydantic_core import core_schema
 
 Item = TypeVar("Item")
 
@@ -36,9 +37,16 @@ def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def one_of(*names: str) -> GetPydanticSchema:
+    """One of these names, in any letter case."""
+    literal = core_schema.literal_schema(list(names))
+    return GetPydanticSchema(
+        lambda *_: core_schema.no_info_before_validator_function(_lower, literal)
+    )
+
+
 NotBoolean = BeforeValidator(_not_boolean)
 ListOrOne = BeforeValidator(_list_or_one)
-AnyCase = BeforeValidator(_lower)
 
 Count = Annotated[int, Field(ge=1, le=1_000_000_000), NotBoolean]
 Amount = Annotated[float, Field(ge=0, le=1e300), NotBoolean]

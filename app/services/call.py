@@ -1,6 +1,5 @@
 """What a use case is given, and what it gives back."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -64,5 +63,5 @@ class Sheet:
 @dataclass(frozen=True)
 class Answer:
     body: dict[str, Any]  # may hold NumPy arrays and Polars series
-    sheet: Callable[[], Sheet] | None = None
+    sheet: Sheet | None = None
     status: int = 200

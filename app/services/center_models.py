@@ -19,7 +19,11 @@ from app.tables.plan import Plan
 def center_model(plan: Plan, result: Clustering, numbers: Labels) -> Model:
     """Centres stay in the engine's order, which settles ties; `numbers` is what callers see."""
     facts = {"n_rows": len(result.labels), "k": len(numbers), "inertia": result.inertia}
-    arrays = {"centers": result.centers, "numbers": numbers, "weights": result.spread.weight}
+    arrays: dict[str, Any] = {
+        "centers": result.centers,
+        "numbers": numbers,
+        "weights": result.spread.weight,
+    }
     return Model("kmeans", plan, facts, arrays)
 
 
@@ -53,7 +57,7 @@ def center_extras(
 
 def center_sheet(prepared: Prepared, body: dict[str, Any], squared: Vector) -> Sheet:
     results = {"cluster": body["labels"], "distance": prepared.spread(np.sqrt(squared))}
-    return Sheet(results, prepared.source.table)
+    return Sheet(results, prepared.table)
 
 
 def predict_centers(
@@ -62,4 +66,7 @@ def predict_centers(
     labels, squared = nearest_centers(prepared.matrix, model.arrays["centers"], context)
     body = {"labels": prepared.spread(model.arrays["numbers"][labels])}
     body |= center_extras(model, prepared, squared, ["distances", *include], context)
-    return Answer(body, lambda: center_sheet(prepared, body, squared))
+    return Answer(
+        body,
+        Sheet({"cluster": body["labels"], "distance": body["distances"]}, prepared.table),
+    )

@@ -36,9 +36,10 @@ def cluster(call: Call, options: ClusterOptions) -> Answer:
     weights = sample_weights(table, options.sample_weight)
     recipe = recipe_of(options, "sample_weight", "compare_to")
     prepared = Preparer(table, recipe, context).prepare(weights=weights)
-    ids = row_ids(table, prepared.plan, options)
+    ids = None if options.format == "csv" else row_ids(table, prepared.plan, options)
     start = _given_centers(call, options, prepared.plan) if "centers" in call.inputs else None
     k = _k(options, start, earlier)
+    prepared.make_room()
     points = Points.of(
         prepared.matrix, context, prepared.select(weights), options.metric == "cosine"
     )
@@ -61,7 +62,10 @@ def cluster(call: Call, options: ClusterOptions) -> Answer:
     model = center_model(prepared.plan, result, numbers)
     body = _describe(call, options, prepared, result, model, ids)
     body = register(call, options, model) | body | about_rows(prepared, ids, notices)
-    return Answer(body, lambda: center_sheet(prepared, body, result.spread.squared))
+    return Answer(
+        body,
+        center_sheet(prepared, body, result.spread.squared) if options.format == "csv" else None,
+    )
 
 
 def _k(options: ClusterOptions, start: Matrix | None, earlier: Model | None) -> int:
@@ -72,9 +76,11 @@ def _k(options: ClusterOptions, start: Matrix | None, earlier: Model | None) -> 
                 f"`centers` has {len(start)} rows, but k is {options.k or f'at most {MAX_K}'}.",
             )
         return len(start)
-    if options.k is None and earlier is None:
+    if options.k is not None:
+        return options.k
+    if earlier is None:
         raise Unusable("missing_option", "`k` is required.")
-    return options.k or len(earlier.arrays["centers"])
+    return int(earlier.facts["k"])
 
 
 def _given_centers(call: Call, options: ClusterOptions, plan: Plan) -> Matrix:
@@ -119,7 +125,7 @@ def _aligned_numbers(
         raise Unusable(
             "invalid_option", f"`align_to` needs a clustering, not a {quoted(earlier.kind)} model."
         )
-    table, old_numbers = prepared.source.table, earlier.arrays["numbers"]
+    table, old_numbers = prepared.table, earlier.arrays["numbers"]
     again = apply_plan(earlier.plan, encode_for(earlier.plan, table), call.context)
     old = np.full(table.n_rows, -1, np.int32)
     old[again.rows(slice(None))] = nearest_centers(
@@ -163,6 +169,8 @@ def _describe(
             *(column[order].tolist() for column in columns), strict=True
         )
     ]
+    extras = center_extras(model, prepared, spread.squared, options.include, call.context)
+    prepared.drop_matrix()
     places = order.argsort().astype(np.int32)
     if prepared.plan.tabular and options.format != "csv":
         found = profiles(
@@ -184,11 +192,11 @@ def _describe(
             prepared, options.compare_to, places[result.labels], len(order)
         )
     body["labels"] = prepared.spread(numbers[result.labels])
-    return body | center_extras(model, prepared, spread.squared, options.include, call.context)
+    return body | extras
 
 
 def _compare(prepared: Prepared, column: str, places: Labels, k: int) -> dict[str, Any]:
-    cells = per_row(prepared.source.table, column, "compare_to")
+    cells = per_row(prepared.table, column, "compare_to")
     if cells.n_distinct > MOST_LEVELS:
         raise Unusable(
             "too_many_categories",

@@ -20,7 +20,7 @@ def add_dataset(call: Call, options: UploadOptions) -> Answer:
     table = call.table(options, None)
     if options.index is not None:
         check_length(options.index, table, "index")
-    table.index = options.index
+    table.index, table.stored = options.index, True
     columns, notices = _roles(table)
     summary = {
         "n_rows": table.n_rows,

@@ -96,17 +96,18 @@ def row_ids(table: Table, plan: Plan, options: DataOptions) -> Any:
     if typed.dtype.is_numeric():
         text = typed.cast(pl.String).str.strip_suffix(".0")
     else:
-        text = typed.str.strip_chars() if typed.dtype == pl.String else cells.text
+        text = (typed if typed.dtype == pl.String else cells.text).str.strip_chars()
+    if not cells.series.dtype.is_numeric():
+        return text
     whole = text.cast(pl.Int64, strict=False)
-    # Numbers where that loses nothing, in any reader of JSON, and the format did not say text.
-    safe = whole.cast(pl.String).equals(text) and (whole.abs() < 2**53).all()
-    return whole if safe and cells.series.dtype.is_numeric() else text
+    # Numbers where that loses nothing, in any reader of JSON.
+    return whole if whole.cast(pl.String).equals(text) and (whole.abs() < 2**53).all() else text
 
 
 def about_rows(prepared: Prepared, ids: Any, notices: list[Notice] | None = None) -> dict[str, Any]:
     """The last fields of a response."""
     fields = {
-        "n_rows": prepared.source.table.n_rows,
+        "n_rows": prepared.table.n_rows,
         "warnings": prepared.notices + (notices or []),
     }
     return fields if ids is None else fields | {"ids": ids}

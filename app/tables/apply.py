@@ -9,26 +9,44 @@ from app.engine.context import Context
 from app.engine.kernels.jit import Data, Indices, Matrix
 from app.engine.kernels.rows import largest_magnitude, to_unit_length
 from app.errors import Notice, Unusable
-from app.tables.encode import MISSING, Encoded
+from app.tables.encode import MISSING, Encoded, encode_for
 from app.tables.plan import Plan, spans
+from app.tables.table import Table
 
 LARGEST, SMALLEST = 1e140, 1e-140  # sums of squares stay within float64
 _BLOCK_CELLS = 1 << 16
 
 
-@dataclass(frozen=True)
+@dataclass
 class Prepared:
     plan: Plan
-    source: Encoded
+    table: Table
+    _source: Encoded | None
     matrix: Data  # a row for each row that was kept
     kept: Indices | None  # their places in the table; None where that is all of them
     notices: list[Notice]
+
+    @property
+    def source(self) -> Encoded:
+        """The features in the data's own units."""
+        if self._source is None:
+            self._source = encode_for(self.plan, self.table)
+        return self._source
+
+    def make_room(self) -> None:
+        """Before the engine runs: a large file is not held as text, columns and matrix at once."""
+        if self.table.shed():
+            self._source = None
+
+    def drop_matrix(self) -> None:
+        """After the engine has run, to make room for the columns again."""
+        self.matrix = self.matrix[:0].copy()
 
     def spread(self, values: Any) -> Any:
         """Per-row results in the table's places, with None for a dropped row."""
         if self.kept is None:
             return values
-        result: list[Any] = [None] * self.source.table.n_rows
+        result: list[Any] = [None] * self.table.n_rows
         for row, value in zip(
             self.kept.tolist(), values if isinstance(values, list) else values.tolist(), strict=True
         ):
@@ -58,6 +76,13 @@ def _extremes(matrix: Data, context: Context) -> float:
     return parts[0] if len(parts) == 1 else float(np.max(parts))
 
 
+def _first_out_of_range(matrix: Data) -> Indices:
+    flat = matrix.reshape(-1)
+    if not max(float(np.fmax.reduce(flat)), -float(np.fmin.reduce(flat))) > LARGEST:
+        return np.empty((0, 2), np.int64)
+    return np.argwhere(np.abs(matrix) > np.float64(LARGEST))[:1]
+
+
 def complete_rows(
     source: Encoded, missing: str, context: Context
 ) -> tuple[Data, Indices | None, int]:
@@ -74,9 +99,7 @@ def complete_rows(
         else []
     )
     if not largest <= LARGEST:
-        for row, column in np.argwhere(
-            (matrix > np.float64(LARGEST)) | (matrix < np.float64(-LARGEST))
-        )[:1]:
+        for row, column in _first_out_of_range(matrix):
             raise Unusable(
                 "out_of_range",
                 f"{matrix[row, column]} in {source.place(row, column)} is too large: "
@@ -123,7 +146,7 @@ def finish(
         message = f"{gaps:,} rows have gaps in numeric columns, which were filled with the median."
         notices.append(Notice(code="gaps_filled", message=message))
     if not (gaps or steps.changes_values or plan.metric == "cosine"):
-        return Prepared(plan, source, np.ascontiguousarray(matrix), kept, notices)
+        return Prepared(plan, source.table, source, np.ascontiguousarray(matrix), kept, notices)
     result: Matrix = np.empty(matrix.shape) if source.is_shared else matrix
     size = _BLOCK_CELLS // matrix.shape[1] + 1
 
@@ -146,4 +169,4 @@ def finish(
                 )
 
     context.over_rows(transform, len(matrix), matrix.shape[1] * 2)
-    return Prepared(plan, source, result, kept, notices)
+    return Prepared(plan, source.table, source, result, kept, notices)

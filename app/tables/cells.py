@@ -17,8 +17,10 @@ from app.tables.table import Table, fold
 
 Kind = Literal["number", "word", "date", "vector"]
 
-_SAMPLE = 48
+_SAMPLE = 32
+_HEAD = 5_000
 _NO_WORD = {"", "na", "n/a", "#n/a", "nan", "null", "?", "<na>", "\\n"}
+_WITH_UNIT = re.compile(r"-?[\d.,]+\s?((?:[^\W\d]|°)[^\s\d]{0,7})")
 _VECTOR = re.compile(r"\s*\[[-+\d.,eE\s]+\]\s*")
 
 
@@ -37,7 +39,8 @@ def key_of(value: object) -> str:
         value = int(value)
     if not isinstance(value, str):
         return str(value).lower()
-    return key_of(float(value)) if re.fullmatch(r"\s*-?\d{1,15}\.\d*0\s*", value) else fold(value)
+    is_padded_number = re.fullmatch(r"\s*-?\d{1,15}\.\d*0\s*", value)
+    return key_of(float(value)) if is_padded_number else fold(value).rstrip(".")
 
 
 class Cells:
@@ -46,16 +49,18 @@ class Cells:
     def __init__(self, table: Table, position: int) -> None:
         self.table, self.position = table, position
         self.name = table.names[position]
-        column = table.column(position)
-        textual = column.dtype in (pl.Categorical, pl.Enum, pl.Null)
-        self.series = column.cast(pl.String) if textual else column
+        self.series = table.column(position)
+        self.is_text = isinstance(self.series.dtype, pl.String | pl.Categorical | pl.Enum | pl.Null)
 
     @cached_property
     def sample(self) -> list[str]:
         """Some of the filled cells of a text column, from all over it."""
-        filled = self.series.drop_nulls() if self.series.has_nulls() else self.series
-        cells = filled.gather_every(len(filled) // _SAMPLE + 1) if len(filled) > _SAMPLE else filled
-        return [cell for cell in cells.to_list() if not is_missing(cell)]
+        step = len(self.series) // _SAMPLE + 1
+        cells = (self.series.gather_every(step) if step > 8 else self.series).to_list()
+        if cells.count(None) > len(cells) / 2:
+            cells = self.series.drop_nulls().head(_SAMPLE).to_list()
+        spread = cells[:: len(cells) // (_SAMPLE + 1) + 1]
+        return [cell for cell in spread if cell is not None and not is_missing(cell)]
 
     @cached_property
     def kind(self) -> Kind:
@@ -66,23 +71,37 @@ class Cells:
             return "date"
         if isinstance(dtype, pl.List | pl.Array) and dtype.inner.is_numeric():
             return "vector"
-        if dtype != pl.String:
+        if not self.is_text:
             return "word"
-        if self.position in self.table.mixed or 2 * sum(map(is_number, self.sample)) >= len(
-            self.sample
-        ):
+        numbers = sum(map(is_number, self.sample))
+        if self.position in self.table.mixed or 2 * numbers >= len(self.sample) or self._unit:
             return "number"
         if all(map(_VECTOR.fullmatch, self.sample)):
             return "vector"
         return "date" if 2 * sum(map(is_date, self.sample)) > len(self.sample) else "word"
 
     @cached_property
+    def _unit(self) -> str:
+        """What follows the number in every cell, as in `12.5 kg`."""
+        found = (
+            _WITH_UNIT.fullmatch(self.sample[0].strip()) if self.is_text and self.sample else None
+        )
+        if found is None or len(set(self.sample)) < 3:
+            return ""
+        alike = (
+            cell.strip().endswith(found[1]) and is_number(cell.strip()[: -len(found[1])])
+            for cell in self.sample
+        )
+        return found[1] if all(alike) else ""
+
+    @cached_property
     def _parsed(self) -> tuple[pl.Series, pl.Series | None]:
         if self.series.dtype.is_numeric():
             return self.series.cast(pl.Float64), None
-        return parse_numbers(self.text, self.table.style, self.name)
+        text = self.text.str.strip_chars().str.strip_suffix(self._unit) if self._unit else self.text
+        return parse_numbers(text, self.table.style, self.name)
 
-    @cached_property
+    @property
     def text(self) -> pl.Series:
         if self.series.dtype.is_nested() or self.series.dtype in (pl.Binary, pl.Duration):
             cells = [None if cell is None else str(cell) for cell in self.series.to_list()]
@@ -110,18 +129,18 @@ class Cells:
 
     @cached_property
     def days(self) -> Vector:
-        days = as_days(self.series, self.name)
-        if self.series.dtype == pl.String:
-            for cell in self.series.filter(np.isnan(days)).drop_nulls().unique(maintain_order=True):
+        days = as_days(self.series if self.series.dtype.is_temporal() else self.text, self.name)
+        if not self.series.dtype.is_temporal():
+            for cell in self.text.filter(np.isnan(days)).drop_nulls().unique(maintain_order=True):
                 if not is_missing(cell):
-                    place = self.table.place(self.series.index_of(cell) or 0, self.position)
+                    place = self.table.place(self.text.index_of(cell) or 0, self.position)
                     raise Unusable("not_a_date", f"{quoted(cell)} in {place} is not a date.")
         return days
 
     @cached_property
     def vectors(self) -> Data:
         """(n, width), with a row of NaN where the cell is missing."""
-        lists = self.series
+        lists = self.text if self.is_text else self.series
         if lists.dtype == pl.String:
             lists = lists.str.strip_chars("[] \r\n").str.replace_all(r"[,\s]+", " ").str.split(" ")
             lists = lists.cast(pl.List(pl.Float64), strict=False)
@@ -140,44 +159,62 @@ class Cells:
             lists = lists.list.to_array(width)
         return as_floats(lists.to_numpy())
 
+    @property
+    def _comparable(self) -> pl.Series:
+        return self.series if self.is_text or self.series.dtype.is_numeric() else self.text
+
     @cached_property
     def n_distinct(self) -> int:
-        return self.series.n_unique() if self.kind == "number" else self.text.n_unique()
+        return self._comparable.n_unique()
+
+    @cached_property
+    def variety(self) -> float:
+        """The share of the first rows that are distinct, which is far cheaper than of all."""
+        head = self._comparable.head(_HEAD)
+        return head.n_unique() / len(head)
 
     @cached_property
     def levels(self) -> Levels:
         numeric = self.kind == "number" and self.strays is None
-        series = self._parsed[0].fill_nan(None) if numeric else self.series
-        series = series if numeric or series.dtype == pl.Boolean else self.text
-        spellings = series.unique(maintain_order=True).drop_nulls()
-        if series.dtype == pl.String:
-            raw = (
-                series.cast(pl.Enum(spellings))
-                .to_physical()
-                .cast(pl.Int32)
-                .fill_null(-1)
-                .to_numpy()
-            )
+        if numeric or self.series.dtype == pl.Boolean:
+            series = self._parsed[0].fill_nan(None) if numeric else self.series
+            raw = series.rank("dense").fill_null(0).to_numpy().astype(np.int32) - 1
         else:
-            raw = _places(series.cast(pl.Float64).to_numpy(), spellings.cast(pl.Float64).to_numpy())
-        values = spellings.to_list()
+            own = isinstance(self.series.dtype, pl.Categorical | pl.Enum)
+            series = self.series if own else self.text.cast(fresh_categories())
+            physical = series.to_physical()
+            raw = (
+                (physical.cast(pl.Int32).fill_null(-1) if physical.has_nulls() else physical)
+                .to_numpy()
+                .astype(np.int32)
+            )
+        first = np.full(raw.max() + 2, len(raw))
+        np.minimum.at(first, raw, np.arange(len(raw)))
+        rows = np.sort(first[:-1][first[:-1] < len(raw)])
+        values = (
+            [series[row] for row in rows.tolist()]
+            if len(rows) < 50
+            else series.gather(rows).to_list()
+        )
         if numeric:
             values = [
                 int(value) if value.is_integer() and abs(value) < 2**53 else value
                 for value in values
             ]
-        return _merge_spellings(raw, values)
+        place_of = np.full(len(first), -1, np.int32)
+        place_of[raw[rows]] = np.arange(len(rows))
+        return _merge_spellings(place_of[raw], values)
+
+
+def fresh_categories() -> pl.Categorical:
+    """Polars' default categories are shared by the whole process."""
+    return pl.Categorical(pl.Categories.random())
 
 
 def as_floats(array: Data) -> Data:
     """C-ordered float32 where that holds every value exactly, and float64 otherwise."""
     small = array.dtype.itemsize <= (4 if array.dtype.kind == "f" else 2)
-    return np.require(array, np.float32 if small else np.float64, "CA")
-
-
-def _places(values: Vector, distinct: Vector) -> Labels:
-    order = np.append(distinct.argsort(), -1)  # NaN sorts last
-    return order[np.searchsorted(distinct[order[:-1]], values)].astype(np.int32)
+    return np.require(array, np.float32 if small else np.float64, ["C", "A"])
 
 
 def _merge_spellings(raw: Labels, spellings: list[Any]) -> Levels:

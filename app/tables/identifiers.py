@@ -29,7 +29,8 @@ _MEASURE = _words(
     "rating revenue salary score seconds size speed spend temp temperature total units value "
     "visits volume weight width years x y z calls of per"
 )
-_DATE = _words("date timestamp datetime")
+_DATE = _words("date timestamp datetime dob")
+_EVENT = _words("joined signup created updated registered since hired opened closed")
 
 
 def words_of(name: str) -> list[str]:
@@ -72,6 +73,8 @@ def numbers_are_dates(name: str, values: Vector) -> bool:
         return bool(low >= 1800 and np.nanmax(values) <= 2200)
     if not words or _MEASURE & set(words) or "to" in words:
         return False
+    if words[-1] in _EVENT:  # a spreadsheet's serial days, from 1982 to 2064
+        return bool(low > 30_000 and np.nanmax(values) < 60_000)
     return bool(
         low > 10_000 if _DATE & set(words) else words[-1] in ("at", "time", "ts") and low > 6e8
     )

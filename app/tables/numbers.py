@@ -22,7 +22,7 @@ _DIGITS = (
     rf"(?:\d{{1,3}}(?:(?:[.,]|{_SPACERS})\d{{2,3}})*(?:[.,]|{_SPACERS})\d{{3}}|\d*)(?:[.,]\d*)?"
 )
 _NUMBER = re.compile(
-    rf"\(?[-+\u2212]?{_ORNAMENTS}?\s?-?(?=[.,]?\d){_DIGITS}(?:[eE][-+]?\d+)?\s?{_ORNAMENTS}?\)?"
+    rf"\(?[-+\u2212]?{_ORNAMENTS}?\s?-?(?=[.,]?\d){_DIGITS}(?:[eE][-+]?\d+)?\s?{_ORNAMENTS}?[-)]?"
 )
 # A mark that cannot be a thousands separator, or the other mark used as one.
 _PROOF = r"^-?(?:\d*{0}(?:\d{{1,2}}|\d{{4,}})(?:[eE].*)?|(?:0?|\d{{4,}}){0}\d+|.*{1}\d{{3}}(?:{0}\d*|{1}\d{{3}}))$"
@@ -53,10 +53,10 @@ def parse_numbers(text: pl.Series, style: Style, name: str) -> tuple[pl.Series, 
     plain = text.cast(pl.Float64, strict=False)
     if style.has_points and plain.null_count() == text.null_count():
         return plain, None
-    cell = pl.first().str.strip_chars()
+    cell = pl.first().str.normalize("NFKC").str.strip_chars()
     bare = (
         cell.str.replace_all(rf"\s?{_ORNAMENTS}\s?", "")
-        .str.replace(r"^(?:\((.*)\)|\u2212(.*))$", "-${1}${2}")
+        .str.replace(r"^(?:\((.*)\)|\u2212(.*)|(.*\d)-)$", "-${1}${2}${3}")
         .str.replace_all(rf"{_SPACERS}(\d{{3}})", "${1}")
     )
     cleaned = (

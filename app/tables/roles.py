@@ -130,7 +130,7 @@ def _as_identifier(cells: Cells) -> Role | None:
         return Role(cells, "id", "named as an id")
     if numbers_are_dates(cells.name, values):
         return Role(cells, "ignored", "dates")
-    if cells.series.dtype == pl.String and _zero_padded(cells.sample):
+    if cells.is_text and _zero_padded(cells.sample):
         return Role(cells, "id", "digits padded with zeros")
     if (values == np.floor(values)).all() and numbers_name_rows(
         cells.name, values, cells.position == 0
@@ -146,8 +146,8 @@ def _zero_padded(sample: list[str]) -> bool:
 
 def _word_role(cells: Cells) -> Role:
     n = cells.table.n_rows
-    if cells.n_distinct == n > 2:
-        if any(cell.count(" ") > 3 for cell in cells.text.head(20).drop_nulls()):
+    if cells.variety == 1 and n > 2:
+        if any(cell.count(" ") > 3 for cell in cells.sample):
             return Role(cells, "ignored", "free text")
         return Role(cells, "id", "a different text for each row")
     count = len(cells.levels.keys) if cells.n_distinct <= 4 * FEW_LEVELS else cells.n_distinct
@@ -209,9 +209,7 @@ def _one_id(roles: list[Role]) -> list[Role]:
         (role for role in roles if role.role == "id"),
         key=lambda role: (not role.chosen, not named_as_id(role.cells.name)),
     )
-    best = next(
-        (r for r in ids if r.chosen or r.cells.n_distinct >= 0.9 * r.cells.table.n_rows), None
-    )
+    best = next((r for r in ids if r.chosen or r.cells.variety >= 0.9), None)
     return [replace(r, role="ignored") if r.role == "id" and r is not best else r for r in roles]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from app.engine.kernels.jit import Matrix, Vector
+from app.engine.kernels.jit import Indices, Mask, Matrix, Vector
 from app.tables.plan import signed_log
 
 Scaler = Callable[[Matrix, Vector | None], tuple[Vector, Vector]]  # columns as rows; (offset, unit)
@@ -53,12 +53,12 @@ def medians(columns: Matrix) -> Vector:
     return np.nan_to_num(middle(ordered, (~np.isnan(ordered)).sum(axis=1)))
 
 
-def middle(ordered: Matrix, counts: Vector) -> Vector:
+def middle(ordered: Matrix, counts: Indices) -> Vector:
     rows = np.arange(len(ordered))
     return np.asarray((ordered[rows, (counts - 1) // 2] + ordered[rows, counts // 2]) / 2)
 
 
-def is_skewed(columns: Matrix) -> Vector:
+def is_skewed(columns: Matrix) -> Mask:
     """For each row: never negative, with a long tail to the right."""
     filled = np.where(np.isnan(columns), medians(columns)[:, None], columns)
     mean, deviation = _standard(filled, None)

@@ -55,6 +55,7 @@ class Table:
 
     grid: Data | None = None  # all the cells, where they came as one array of numbers
     style = Style()
+    stored = False  # as a data set, which other requests read too
     index: list[Any] | None = None  # names for the rows, kept with a stored data set
 
     def __init__(self, columns: Sequence[pl.Series], names: Sequence[str] | None) -> None:
@@ -104,9 +105,16 @@ class Table:
     def column(self, position: int) -> pl.Series:
         return self._columns[position]
 
+    def is_numeric(self, position: int) -> bool:
+        return self.column(position).dtype.is_numeric()
+
     def as_typed(self, position: int) -> pl.Series:
         """The column in the caller's own spelling, where reading it has changed that."""
         return self.column(position)
+
+    def shed(self) -> bool:
+        """Free the parsed columns, if they are large and can be parsed again when asked for."""
+        return False
 
     def batches(self) -> Iterator[pl.DataFrame]:
         """All rows as typed, a manageable number at a time."""

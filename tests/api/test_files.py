@@ -91,6 +91,9 @@ FORMS = {
     "group names": ",Money,,About,\n" + CLEAN,
     "total": CLEAN + "Total,1426117.75,,,\n",
     "footnote": CLEAN + "\nSource: our books\n",
+    "row of units": CLEAN.replace("joined\n", "joined\n,(EUR),(%),,\n"),
+    "units in cells": text(number="{} kg".format),
+    "trailing minus": text(number=lambda v: f"{abs(v)}{'-' * (v < 0)}"),
     "sep line": "sep=;\n" + text(";"),
     "mixed case values": CLEAN.replace("New York", "NEW  york ", 1),
     **{

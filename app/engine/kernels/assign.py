@@ -20,6 +20,7 @@ from app.engine.kernels.jit import (
     Matrix32,
     Vector,
     Vector32,
+    as_index,
     helper,
     inline,
     kernel,
@@ -204,9 +205,9 @@ def _book_moves(
         prefetch(data, item(rows, q) * data.shape[1])
         prefetch(weights, item(rows, q))
     for q in range(changed):
-        row, weight = np.int64(item(rows, q)), item(weights, item(rows, q))
-        tally(data, row, -weight, board.centers, np.int64(item(previous, q)), totals)
-        tally(data, row, weight, board.centers, np.int64(item(labels, row)), totals)
+        row, weight = as_index(item(rows, q)), item(weights, item(rows, q))
+        tally(data, row, -weight, board.centers, as_index(item(previous, q)), totals)
+        tally(data, row, weight, board.centers, as_index(item(labels, row)), totals)
         moved += weight > 0
     return moved
 

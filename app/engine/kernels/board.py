@@ -5,7 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from app.engine.kernels.exact import copy_row, squared_distance
-from app.engine.kernels.jit import Cube32, Labels, Matrix, Matrix32, Vector32, helper, kernel
+from app.engine.kernels.jit import (
+    Cube32,
+    Labels,
+    Matrix,
+    Matrix32,
+    Vector32,
+    as_index,
+    helper,
+    kernel,
+)
 from app.engine.kernels.lanes import LANES
 from app.engine.kernels.screen import Shadow, cast_row, place, vacant_panels
 
@@ -59,7 +68,7 @@ def _near_ones_together(centers: Matrix, size: int) -> Labels:
 
 @helper
 def _show(board: Board, j: int, shadow: Shadow) -> None:
-    slot = np.int64(board.slot_of[j])
+    slot = as_index(board.slot_of[j])
     cast_row(board.centers, j, shadow, board.shadows, j)
     place(board.shadows, j, board.panels, slot)
     board.norms[slot] = board.shadows[j, -1]
@@ -72,7 +81,7 @@ def arrange(board: Board, order: Labels, shadow: Shadow) -> None:
         board.center_at[slot] = j
         board.slot_of[j] = slot
         board.group_of[j] = slot // (board.span * LANES)
-        _show(board, np.int64(j), shadow)
+        _show(board, as_index(j), shadow)
 
 
 @kernel

@@ -13,7 +13,7 @@ from app.engine.kernels.board import ERROR, EXTRA_COLUMNS, WEIGHT, move_centers,
 from app.engine.kernels.chance import uniform
 from app.engine.kernels.exact import copy_row, squared_distance
 from app.engine.kernels.hartigan import hartigan_sweep
-from app.engine.kernels.jit import Bytes, Indices, Labels, Matrix, Vector, kernel
+from app.engine.kernels.jit import Bytes, Indices, Labels, Matrix, Vector, as_index, kernel
 from app.engine.kernels.screen import Shadow
 from app.engine.kernels.totals import CANCELLED, means, normalize, recount
 from app.engine.kernels.ward import merge_down
@@ -28,6 +28,7 @@ class Problem(NamedTuple):
     shadow: Shadow
     spherical: bool
     stop: Bytes  # one flag, set from outside to cut a descent short
+    work: Vector  # one running count, in rough nanoseconds
 
 
 class Solution(NamedTuple):
@@ -36,7 +37,12 @@ class Solution(NamedTuple):
     errors: Vector  # by cluster
     labels: Labels
     error: float
-    steps: int  # assignment steps spent on it
+
+
+@kernel
+def step_work(n: int, width: int, k: int) -> float:
+    """What one assignment step costs on average, pruned as it is in a descent."""
+    return n * (4 + -(-k // 16) * (2 + width / 10)) + k * (width + 20) * 4 + 500
 
 
 @kernel
@@ -47,7 +53,7 @@ def descend(
 
     It gives up early once the pace of its gains shows that it will not get below `goal`.
     """
-    data, weights, shadow, spherical, stop = problem
+    data, weights, shadow, spherical, stop, work = problem
     (k, width), n = centers.shape, len(data)
     board = new_board(centers, shadow)
     bounds = new_bounds(n, board)
@@ -75,9 +81,8 @@ def descend(
     centers = means(board.centers, totals, spherical, False)
     move_centers(board, centers, shadow, totals)
     errors = totals[:, ERROR].copy()
-    return Solution(
-        centers, totals[:, WEIGHT].copy(), errors, bounds.labels, errors.sum(), step + 1
-    )
+    work[0] += (step + 4) * step_work(n, width, k)
+    return Solution(centers, totals[:, WEIGHT].copy(), errors, bounds.labels, errors.sum())
 
 
 @kernel
@@ -92,13 +97,13 @@ def split(problem: Problem, solution: Solution, count: int, state: Indices) -> M
     for j in range(k):
         priority[j] = max(solution.errors[j], 0.0) * uniform(state)
     for _ in range(count):
-        j = priority.argmax()
+        j = as_index(priority.argmax())
         priority[j], rest[j] = -1.0, uniform(state) * solution.errors[j]
     toward = np.full(k, -1)
     for i in range(len(data)):
         j = solution.labels[i]
         if 0 <= rest[j] < np.inf:
-            rest[j] -= problem.weights[i] * squared_distance(data, i, old, np.int64(j))
+            rest[j] -= problem.weights[i] * squared_distance(data, i, old, as_index(j))
             toward[j] = i
     added = k
     for j in range(k):
@@ -141,7 +146,7 @@ def drop(problem: Problem, centers: Matrix, k: int) -> Matrix:
             np.float64(second[i]) ** 2 - min(upper[i], second[i]) ** 2
         )
     for _ in range(len(centers) - k):
-        dropped = missed.argmin()
+        dropped = as_index(missed.argmin())
         kept[dropped], missed[dropped] = False, np.inf
         heir, least = dropped, np.inf
         for j in range(len(centers)):

@@ -8,7 +8,7 @@ import numpy as np
 from app.engine.kernels.assign import Bounds
 from app.engine.kernels.board import MEMBERS, WEIGHT, Board
 from app.engine.kernels.exact import squared_distance
-from app.engine.kernels.jit import Data64, Matrix, Vector, helper, inline, kernel
+from app.engine.kernels.jit import Data64, Matrix, Vector, as_index, helper, inline, kernel
 from app.engine.kernels.lanes import LANES, at_most, item, load, lowest_bit, splat
 from app.engine.kernels.screen import Shadow, score_one
 from app.engine.kernels.totals import means, normalize
@@ -58,7 +58,7 @@ def hartigan_sweep(
         shares[board.slot_of[j]] = 1 / masses[j] if masses[j] > 0 else 1e30
         lightest[board.group_of[j]] = min(lightest[board.group_of[j]], masses[j])
     for i in range(len(data)):
-        own, weight = np.int64(bounds.labels[i]), weights[i]
+        own, weight = as_index(bounds.labels[i]), weights[i]
         if members[own] < 2 or weight <= 0 or masses[own] <= weight * (1 + 1e-9):
             continue
         reach = np.float64(bounds.upper[i]) ** 2 * masses[own] / (masses[own] - weight)
@@ -75,7 +75,7 @@ def hartigan_sweep(
                 limits = splat(reach) * (splat(1) + splat(weight) * load(shares, panel * LANES))
                 bits = at_most(score_one(shadow, i, board.panels, panel), limits)
                 while bits:
-                    j = np.int64(item(board.center_at, panel * LANES + lowest_bit(bits)))
+                    j = as_index(item(board.center_at, panel * LANES + lowest_bit(bits)))
                     bits &= bits - 1
                     if j >= 0 and j != own:
                         price = _price(

@@ -9,6 +9,7 @@ import importlib
 import os
 import pkgutil
 import re
+import sys
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -37,6 +38,7 @@ Cube32 = Annotated[NDArray[np.float32], _array(types.float32, 3)]
 Labels = Annotated[NDArray[np.int32], _array(types.int32, 1)]
 LabelMatrix = Annotated[NDArray[np.int32], _array(types.int32, 2)]
 Indices = Annotated[NDArray[np.int64], _array(types.int64, 1)]
+Mask = Annotated[NDArray[np.bool_], _array(types.boolean, 1)]
 Bytes = Annotated[NDArray[np.uint8], _array(types.uint8, 1)]
 Text = Annotated[NDArray[np.uint8], _array(types.uint8, 1, readonly=True)]
 Data64 = Annotated[NDArray[Any], _array(types.float64, 2, readonly=True)]
@@ -44,6 +46,8 @@ Data64 = Annotated[NDArray[Any], _array(types.float64, 2, readonly=True)]
 Data = Annotated[
     NDArray[Any], _array(types.float64, 2, readonly=True), _array(types.float32, 2, readonly=True)
 ]
+
+as_index = cast(Callable[[Any], int], np.int64)  # one integer type means one build of a helper
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -76,6 +80,7 @@ def compile_all() -> None:
     with _lock:
         for module in pkgutil.iter_modules([str(_FOLDER)]):
             importlib.import_module(f"{__package__}.{module.name}")
+        _without_blas()
         while _pending:  # in order of definition, so callees come before their callers
             dispatcher = _pending[0]
             _enable_cache(dispatcher)
@@ -83,6 +88,17 @@ def compile_all() -> None:
                 dispatcher.compile(signature)
             dispatcher.disable_compile()
             _pending.pop(0)
+
+
+def _without_blas() -> None:
+    """Set Numba up without its probe for SciPy's BLAS: half a second, for nothing a kernel uses."""
+    name = "scipy.linalg.cython_blas"
+    if name not in sys.modules:
+        sys.modules[name] = None  # type: ignore[assignment]  # makes the import fail at once
+        try:
+            importlib.import_module("numba.np.arraymath")
+        finally:
+            del sys.modules[name]
 
 
 def _signatures(function: Callable[..., Any]) -> list[tuple[Any, ...]]:
@@ -106,7 +122,7 @@ def _numba_types(hint: Any) -> tuple[Any, ...]:
 def _enable_cache(dispatcher: Any) -> None:
     # Numba notices edits to a kernel's own file only, so the folder is named for its callees too.
     folder = _CACHE_ROOT / _fingerprint(dispatcher.py_func.__module__.rpartition(".")[2])
-    numba.config.CACHE_DIR = str(folder)  # type: ignore[attr-defined]
+    numba.config.CACHE_DIR = str(folder)
     try:
         dispatcher.enable_caching()
     except RuntimeError:  # nowhere is writable: compile at every start

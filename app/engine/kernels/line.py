@@ -6,7 +6,7 @@ left as the run's end moves right, so each layer is solved by halving.
 
 import numpy as np
 
-from app.engine.kernels.jit import Indices, Matrix, inline, kernel
+from app.engine.kernels.jit import Indices, Matrix, as_index, inline, kernel
 
 
 @inline
@@ -45,5 +45,5 @@ def best_runs(moments: Matrix, k: int) -> tuple[Indices, float]:
                 pending.append((stop + 1, high, best, latest))
     cuts, stop = np.zeros(k, np.int64), n
     for run in range(k - 1, 0, -1):
-        cuts[run] = stop = np.int64(starts[run, stop])
+        cuts[run] = stop = as_index(starts[run, stop])
     return cuts, errors[n]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.engine.kernels.jit import Bytes, Indices, Labels, Text, inline, kernel
+from app.engine.kernels.jit import Bytes, Indices, Labels, Text, as_index, inline, kernel
 from app.engine.kernels.lanes import item
 
 _QUOTE, _BACKSLASH, _COMMA, _NEWLINE, _RETURN, _SPACE = b'"\\,\n\r '
@@ -33,7 +33,7 @@ def survey_csv(
                 while at < end and item(text, at) != _QUOTE:
                     last = field if item(text, at) > _SPACE else last
                     at += 1
-                after = np.int64(text[at + 1]) if at + 1 < end else _NEWLINE
+                after = as_index(text[at + 1]) if at + 1 < end else _NEWLINE
                 strict &= at < end and (after == delimiter or after in _AFTER_QUOTE)
             else:
                 last = field if (byte > _SPACE) & (byte != delimiter) else last

@@ -64,7 +64,7 @@ def _slack(width: int) -> float:
 @inline
 def _packing_error(width: int) -> float:
     """Rounding to int16 moves a dot product by at most this many squared steps."""
-    return _LENGTH * np.sqrt(width) + width
+    return float(_LENGTH * np.sqrt(width) + width)
 
 
 @inline

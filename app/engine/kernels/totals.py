@@ -4,7 +4,7 @@ import numpy as np
 
 from app.engine.kernels.board import ERROR, MEMBERS, WEIGHT
 from app.engine.kernels.exact import copy_row, squared_distance
-from app.engine.kernels.jit import Data, Indices, Labels, Matrix, Vector, inline, kernel
+from app.engine.kernels.jit import Data, Indices, Labels, Matrix, Vector, as_index, inline, kernel
 from app.engine.kernels.lanes import (
     DOUBLE_LANES,
     item,
@@ -55,7 +55,7 @@ def recount(
     stop: int,
 ) -> None:
     for i in range(start, stop):
-        tally(data, i, item(weights, i), centers, np.int64(item(labels, i)), totals)
+        tally(data, i, item(weights, i), centers, as_index(item(labels, i)), totals)
 
 
 @inline
@@ -64,7 +64,7 @@ def normalize(centers: Matrix, j: int, fallback: Matrix) -> float:
     length = 0.0
     for t in range(centers.shape[1]):
         length += centers[j, t] ** 2
-    length = np.sqrt(length)
+    length = float(np.sqrt(length))
     for t in range(centers.shape[1]):
         centers[j, t] = centers[j, t] / length if length > 1e-12 else fallback[j, t]
     return length

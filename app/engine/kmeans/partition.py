@@ -54,8 +54,9 @@ class Partition:
         most = _TOTALS_BUDGET // (k * (width + EXTRA_COLUMNS))
         self._ranges = row_ranges(points.n, points.n * self._row_work / 4, most)
         self._totals: Matrix | None = None
+        self._peak: Matrix = _NO_TOTALS  # the most that the running totals have held
         self._unpruned = 1.0  # the share of all scores that the last step needed
-        self._restless = np.zeros(k, np.float32)
+        self._restless = np.zeros(k)
         self._steps = 0
         context.over_rows(lambda *rows: self._assign(_NO_TOTALS, *rows), points.n, self._row_work)
 
@@ -97,7 +98,7 @@ class Partition:
             recount(points.data, points.weights, self.centers, self.labels, part, start, stop)
 
         self._add_up(count, totals, points.n * (width / 2 + 3))
-        self._peak: Matrix = totals[:, WEIGHT:].copy()
+        self._peak = totals[:, WEIGHT:].copy()
         return totals
 
     def squared_distances(self) -> Vector:

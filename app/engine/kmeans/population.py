@@ -19,9 +19,10 @@ class Nursery:
         self.summary, self.rng, self.context = summary, rng, context
         self.work = 0.0
 
-    def make(self, recipes: Sequence[Recipe], work: float = np.inf) -> list[Solution]:
+    def make(self, recipes: Sequence[Recipe]) -> list[Solution]:
         walkers = [Walker(self.summary, self.rng, self.context) for _ in recipes]
-        children = self.context.map(lambda i: recipes[i](walkers[i]), range(len(recipes)), work)
+        children = self.context.map(lambda i: recipes[i](walkers[i]), range(len(recipes)))
+        self.context.check()  # a walk that was cut short must not pass for a result
         self.work += sum(walker.work for walker in walkers)
         return children
 

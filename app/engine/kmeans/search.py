@@ -5,22 +5,22 @@ from functools import partial
 import numpy as np
 
 from app.engine.context import Context
-from app.engine.kernels.breathing import Solution
+from app.engine.kernels.breathing import Solution, step_work
 from app.engine.kernels.jit import Matrix
 from app.engine.kmeans.line import optimum_on_line
-from app.engine.kmeans.moves import Walker, lowest, step_work
+from app.engine.kmeans.moves import Walker, lowest
 from app.engine.kmeans.population import Nursery, Recipe
 from app.engine.kmeans.summary import summarize
 from app.engine.points import Points
 
-_SMALL_CHANGE = 6e5  # work that nobody notices: small data gets fresh starts until it is spent
+_SMALL_CHANGE = 3e5  # work that nobody notices: small data gets fresh starts until it is spent
 _BEST_BUDGET = 1e10
 _POPULATION = 24
 
 
 def _fast(nursery: Nursery, k: int, budget: float) -> Solution:
     def walk(walker: Walker) -> Solution:
-        return walker.breathe(walker.start(k, 2), 1, budget / 6)
+        return walker.walk(walker.start(k, 2), 1, budget / 6)
 
     return nursery.make([walk])[0]
 
@@ -29,13 +29,9 @@ def _standard(nursery: Nursery, k: int, budget: float) -> Solution:
     """Two walks from unlike starts, then their cross. The count is fixed: threads change nothing."""
 
     def walk(surplus: float, walker: Walker) -> Solution:
-        best = walker.polish(walker.breathe(walker.start(k, surplus), 2, budget), 1e-3)
-        while walker.work < _SMALL_CHANGE:
-            best = lowest(best, walker.polish(walker.start(k, 1)))
-        return best
+        return walker.walk(walker.start(k, surplus), 2 if k > 4 else 1, budget, _SMALL_CHANGE)
 
-    work = 100 * step_work(nursery.summary.n, nursery.summary.width, k) - _SMALL_CHANGE
-    walks = nursery.make([partial(walk, 3), partial(walk, 1.5)], work)
+    walks = nursery.make([partial(walk, 3), partial(walk, 1.5)])
     if abs(walks[0].error - walks[1].error) <= 1e-5 * walks[0].error:
         return lowest(*walks)
     return lowest(*walks, *nursery.make([lambda walker: walker.merged(k, *walks, hartigan=True)]))
@@ -46,12 +42,12 @@ def _best(nursery: Nursery, k: int, budget: float) -> Solution:
     rng = nursery.rng
 
     def founder(surplus: float, walker: Walker) -> Solution:
-        return walker.polish(walker.breathe(walker.start(k, surplus), 1, budget / 8))
+        return walker.polish(walker.walk(walker.start(k, surplus), 1, budget / 8))
 
     def child(parents: list[Solution], depth: int, walker: Walker) -> Solution:
         crossed = walker.merged(k, *parents, hartigan=True)
         mutated = walker.breath(crossed, depth, depth % 2 == 0, True)
-        return walker.polish(lowest(crossed, mutated), 1e-6)
+        return walker.polish(lowest(crossed, mutated))
 
     def breed(population: list[Solution]) -> list[Recipe]:
         pairs = rng.integers(len(population), size=(_POPULATION, 2))

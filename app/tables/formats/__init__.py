@@ -32,6 +32,8 @@ FILE_TYPES = ("text/csv", NDJSON, *BINARY_FORMATS)
 
 _MAGIC = tuple(magic for magic, _ in BINARY_FORMATS.values())
 _JSON = re.compile(rb'\s*(?:\{|\[\s*(?:[-\d\[\]{"]|null|true|false|NaN|$))')
+# JSON under a comment or a code fence gets JSON's error, and is not misread as CSV.
+_JSON_BELOW = re.compile(rb'(?:(?:#|//|/\*|```)[^\n]*\n)+\s*\[?\s*\{\s*"')
 _SECOND_VALUE = re.compile(rb"[^\n]*[\]}][ \t\r]*\n\s*[\[{]")
 _FIRST_FILLED = re.compile(rb"\s*")
 
@@ -75,7 +77,7 @@ def open_body(body: bytes, media_type: str, max_bytes: int, context: Context) ->
             "This is an xls or encrypted workbook. Save it as plain xlsx or CSV.",
         )
     text, marked = to_utf8(body)
-    if not _JSON.match(text):
+    if not _JSON.match(text) and not _JSON_BELOW.match(text):
         return {"data": Upload(lambda reading, _: read_delimited(text, reading, marked))}
     if media_type == NDJSON or _SECOND_VALUE.match(text, _FIRST_FILLED.match(text).end(), 1 << 21):  # type: ignore[union-attr]
         return {"data": Upload(lambda reading, context: read_ndjson(text, reading, context))}

@@ -14,6 +14,7 @@ from app.engine.kernels.jit import Indices, Labels
 from app.engine.kernels.scan import survey_csv
 from app.errors import Unreadable, Unusable
 from app.limits import check_shape
+from app.tables.cells import fresh_categories
 from app.tables.formats.dialect import NO_DELIMITER, find_delimiter
 from app.tables.formats.layout import Layout, count_footer, find_layout
 from app.tables.numbers import decimal_mark
@@ -21,7 +22,8 @@ from app.tables.table import Reading, Style, Table
 
 _HEAD_ROWS = 40
 _TAIL_ROWS = 8
-_PIECE_BYTES = 1 << 23
+_PIECE_BYTES = 1 << 22
+_WORTH_SHEDDING = 1 << 25
 _SEP_LINE = re.compile(rb'"?sep=([^\r\n\x80-\xff])"?[,;\t]*(?=\r?\n)', re.IGNORECASE)
 _LONE_RETURN = re.compile(rb"\r(?!\n)")
 # No leading zero, and no more digits than float64 holds: reading it as a number loses nothing.
@@ -82,7 +84,7 @@ class Delimited(Table):
         self._kept = records.filled[layout.first : stop] > 0
         check_shape(int(self._kept.sum()), layout.width)
         self._check_widths()
-        self.style = style
+        self.style, self._has_guards = style, b"'" in records.text
         columns = self._read_columns() if self._kept.any() else []
         names = layout.names and [re.sub(GUARDED, r"\1", name) for name in layout.names]
         # Spreadsheets save the empty columns around a table too.
@@ -96,6 +98,7 @@ class Delimited(Table):
         names = [names[field] for field in self._fields] if names else None
         super().__init__([columns[field] for field in self._fields], reading.columns or names)
         self.notices += layout.notices
+        self._numeric = [column.dtype.is_numeric() for column in self._columns]
 
     def _check_widths(self) -> None:
         records, rows = self._records, slice(self._first, self._stop)
@@ -113,26 +116,49 @@ class Delimited(Table):
     def _read_columns(self) -> list[pl.Series]:
         head = [
             row
-            for row in self._records.rows(self._first, min(self._first + 12, self._stop))
+            for row in self._records.rows(self._first, min(self._first + 20, self._stop))
             if len(row) >= self._width
         ]
+        columns = list(zip(*head, strict=False))[: self._width]
         plain = [
             field
-            for field, cells in zip(range(self._width), zip(*head, strict=False), strict=False)
+            for field, cells in enumerate(columns)
             if self.style.has_points
             and all(_PLAIN.fullmatch(cell) or cell in ("", "NA") for cell in cells)
             and any(map(_PLAIN.fullmatch, cells))
         ]
+        # A column of few words takes a quarter of the room as categories.
+        repeated = [
+            field
+            for field, cells in enumerate(columns)
+            if field not in plain
+            and len(set(cells)) <= 0.7 * len(cells)
+            and len(self._kept) > 10_000
+        ]
         try:
-            frames = list(self._read(plain))
-        except (
-            pl.exceptions.ComputeError
-        ):  # further down, one of those columns holds more than numbers
-            frames = list(self._read([]))
-        frame = frames[0] if len(frames) == 1 else pl.concat(frames, rechunk=False)
-        if b"'" in self._records.text:
-            frame = frame.with_columns(pl.col(pl.String).str.replace(GUARDED, "${1}"))
-        return frame.get_columns()
+            return self._collect(plain, repeated)
+        except pl.exceptions.ComputeError:  # further down, a plain column holds more than numbers
+            return self._collect([], repeated)
+
+    def _collect(self, numeric: list[int], repeated: list[int]) -> list[pl.Series]:
+        """Numbers go into one array as they are read, so that no column is ever held twice."""
+        numbers = np.empty((len(numeric), int(self._kept.sum())))
+        kinds = {str(field): fresh_categories() for field in repeated}
+        texts, start = [], 0
+        for frame in self._read(numeric):
+            columns = frame.get_columns()
+            for place, field in enumerate(numeric):
+                numbers[place, start : start + len(frame)] = columns[field].to_numpy()
+            start += len(frame)
+            text = self._unguarded(pl.DataFrame([c for c in columns if c.dtype == pl.String]))
+            texts.append(text.cast(kinds) if kinds else text)  # type: ignore[arg-type]
+        whole = texts[0] if len(texts) == 1 else pl.concat(texts, rechunk=False)
+        found = {int(column.name): column for column in whole.get_columns()}
+        found |= {field: pl.Series(values) for field, values in zip(numeric, numbers, strict=True)}
+        return [found[field] for field in range(self._width)]
+
+    def _unguarded(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return frame.select(pl.all().str.replace(GUARDED, "${1}")) if self._has_guards else frame
 
     def _read(self, numeric: list[int], only: list[int] | None = None) -> Iterator[pl.DataFrame]:
         records, starts = self._records, self._records.starts
@@ -161,14 +187,31 @@ class Delimited(Table):
             yield frame if mask.all() else frame.filter(mask)
             at = int(kept.searchsorted(stop))
 
+    def shed(self) -> bool:
+        if self.stored or len(self._records.text) < _WORTH_SHEDDING:
+            return False
+        self._columns = []
+        return True
+
+    def column(self, position: int) -> pl.Series:
+        if not self._columns:
+            columns = self._read_columns()
+            self._columns = [columns[field] for field in self._fields]
+        return self._columns[position]
+
+    def is_numeric(self, position: int) -> bool:
+        return self._numeric[position]
+
     def as_typed(self, position: int) -> pl.Series:
-        if self.column(position).dtype == pl.String:
+        if self.column(position).dtype != pl.Float64:
             return self.column(position)
         return pl.concat(self._read([], [self._fields[position]])).to_series()
 
     def batches(self) -> Iterator[pl.DataFrame]:
         for frame in self._read([]):
-            yield frame.select(pl.nth(self._fields).str.replace(GUARDED, "${1}"))
+            yield self._unguarded(
+                pl.DataFrame({str(p): frame.to_series(f) for p, f in enumerate(self._fields)})
+            )
 
     def _row_name(self, row: int) -> str:
         record = self._first + int(np.flatnonzero(self._kept)[row])

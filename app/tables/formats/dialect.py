@@ -3,7 +3,6 @@
 import re
 
 import chardet
-import clevercsv
 
 from app.errors import Unreadable, Unsupported, Unusable
 from app.tables.numbers import is_number
@@ -67,6 +66,8 @@ def find_delimiter(sample: str, decimal: str | None) -> str:
             and not any(re.search(r"\D,|,\D", line) for line in body)
         ):
             return present[1]
+        import clevercsv  # slow to import, and most files leave no doubt
+
         found = clevercsv.Sniffer().sniff("\n".join(lines[:20])[:20_000], delimiters=present)
         if found is None or not found.delimiter:
             raise Unreadable(

@@ -56,7 +56,8 @@ def parse_json(text: bytes, context: Context) -> Any:
     if text.startswith(b"[", start):
         rows = _find_list(text, start, context)
         return rows if not text[rows.stop :].strip() else loads(text)
-    fields, at = {}, start
+    fields: dict[str, Any] = {}
+    at = start
     while text.startswith(b"," if fields else b"{", at) and (field := _FIELD.match(text, at + 1)):
         name, at = loads(field[1], field.start(1)), field.end()
         if name in TABLE_FIELDS and text.startswith(b"[", at):

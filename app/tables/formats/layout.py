@@ -13,6 +13,7 @@ from app.tables.table import RESULT_PREFIX
 Row = Sequence[str]
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
+_UNIT = re.compile(r"[(\[].{1,12}[)\]]|\D\S{0,7}")
 _YEAR = re.compile(r"(19|20)\d\d")
 _PLAIN = re.compile(r"-?\d+(\.\d*)?")
 
@@ -61,7 +62,25 @@ def find_layout(head: Sequence[Row], header: bool | int | None) -> Layout:
         names.insert(0, "")  # R gives the column of row names no heading
     while names and not names[-1].strip() and all(len(row) < len(names) for row in below):
         names.pop()
+    if len(below) > 2 and _holds_units(below[0], below[1:3]):
+        top = places[places.index(top) + 1]
+        message = f"Line {top + 1} was taken to hold units, not data."
+        notices.append(Notice(code="lines_skipped", message=message))
     return Layout(top + 1, names, len(names), notices)
+
+
+def _holds_units(row: Row, below: list[Row]) -> bool:
+    """Such as (kg) or [-], above numbers."""
+    cells = [cell.strip() for cell in row if cell.strip()]
+    above_numbers = [
+        cell.strip()
+        for p, cell in enumerate(row)
+        if all(p < len(other) and is_number(other[p]) for other in below)
+    ]
+    if not above_numbers or len(row) < len(below[0]) or any(map(is_number, cells)):
+        return False
+    words = [cell for cell in above_numbers if _is_text(cell) and _UNIT.fullmatch(cell)]
+    return set(cells) == {"-"} or len(words) > 1 or any(word[0] in "([" for word in words)
 
 
 def _start(row: Row) -> str:

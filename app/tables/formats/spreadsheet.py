@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -27,7 +28,7 @@ def read_spreadsheet(body: bytes, reading: Reading) -> Table:
     try:
         _check_size(body, reading.max_bytes)
         sheet, notices = _choose_sheet(
-            CalamineWorkbook.from_filelike(io.BytesIO(body), load_merged_cells=False), reading.sheet
+            CalamineWorkbook.from_filelike(io.BytesIO(body)), reading.sheet
         )
     except (
         CalamineError,
@@ -107,7 +108,7 @@ def _check_size(body: bytes, max_bytes: int) -> None:
 
 
 def _choose_sheet(book: CalamineWorkbook, wanted: str | None) -> tuple[CalamineSheet, list[Notice]]:
-    names = book.sheet_names
+    names, read = book.sheet_names, partial(book.get_sheet_by_name, load_merged_cells=False)
     if wanted is not None:
         matches = [name for name in names if fold(name) == fold(wanted)]
         matches += [name for number, name in enumerate(names) if str(number) == wanted]
@@ -116,11 +117,11 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | None) -> tuple[CalamineS
                 "invalid_option",
                 f"There is no `sheet` {quoted(wanted)}. The sheets are {listed(names)}.",
             )
-        return book.get_sheet_by_name(matches[0]), []
+        return read(matches[0]), []
     visible = [
         about.name for about in book.sheets_metadata if about.visible == SheetVisibleEnum.Visible
     ]
-    sheets = [sheet for sheet in map(book.get_sheet_by_name, visible) if sheet.height]
+    sheets = [sheet for sheet in map(read, visible) if sheet.height]
     tables = [sheet for sheet in sheets if sheet.height > 2 and sheet.width > 1] or sheets
     if not tables:
         raise Unusable("no_rows", "The workbook has no rows.")
