@@ -7,6 +7,8 @@ MAX_COLUMNS = 20_000
 MAX_CELLS = 400_000_000  # rows times columns, of the input and of the prepared matrix
 MAX_RESULT_CELLS = 50_000_000  # of a per-row extra such as `center_distances`
 MAX_K = 10_000
+MAX_NEIGHBORS = 1_000
+MAX_NEIGHBOR_PAIRS = 2_000_000_000
 
 
 def check_shape(rows: int, columns: int) -> None:
@@ -25,4 +27,12 @@ def check_result(rows: int, columns: int, extra: str) -> None:
             "too_large",
             f"`{extra}` would hold {rows * columns:,} values; the limit is {MAX_RESULT_CELLS:,}. "
             "Leave it out, or send fewer rows at a time.",
+        )
+
+
+def check_neighbors(rows: int, k: int) -> None:
+    if rows * k > MAX_NEIGHBOR_PAIRS:
+        raise TooLarge(
+            "too_large",
+            f"{k} neighbours for each of {rows:,} distinct rows are more than {MAX_NEIGHBOR_PAIRS:,} in all. Set a smaller `k`.",
         )

@@ -3,9 +3,11 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import kmeans, tables
+from benchmarks import kmeans, neighbors, tables
 
-SUITES = {suite.__name__: suite for module in (kmeans, tables) for suite in module.SUITES}
+SUITES = {
+    suite.__name__: suite for module in (kmeans, tables, neighbors) for suite in module.SUITES
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)

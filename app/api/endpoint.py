@@ -1,19 +1,19 @@
 """One request, from its bytes to its response."""
 
 import asyncio
-import io
 from dataclasses import dataclass
 
 from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
+from app.api.body import collector
 from app.api.operations import PREDICT, Operation
 from app.api.problems import problem, problem_for
 from app.api.service import Service
 from app.api.submission import Received, open_request
 from app.engine.context import Context
-from app.errors import KindredError, TooLarge
+from app.errors import KindredError, TooLarge, Unsupported, quoted
 from app.reports.render import Rendered, render
 from app.schemas.validation import validate
 from app.services.call import Call
@@ -79,7 +79,12 @@ class Work:
     def is_tiny(self) -> bool:
         """Whether handing it to a thread would cost more than doing it."""
         body = self.received.body
-        if self.operation is not PREDICT or len(body) > _TINY_BODY or self.received.encoding:
+        if (
+            self.operation is not PREDICT
+            or not isinstance(body, bytes)
+            or len(body) > _TINY_BODY
+            or self.received.encoding
+        ):
             return False
         if body[:1] not in (b"{", b"[") or b"dataset" in body + self.received.query:
             return False
@@ -96,18 +101,9 @@ async def handle(operation: Operation, request: Request) -> Response:
     service: Service = request.scope["app"].state.service
     headers = {name: value.decode("latin-1") for name, value in request.scope["headers"]}
     try:
-        body = await _read_body(
-            request.receive, headers.get(b"content-length", ""), service.settings.max_body_bytes
-        )
+        received = await _receive(request, headers, service.settings.max_body_bytes)
         if not service.ready:
             await service.until_ready()
-        received = Received(
-            body,
-            request.scope["query_string"],
-            headers.get(b"content-type", ""),
-            headers.get(b"content-encoding", "").lower(),
-        )
-        del body
         accept = headers.get(b"accept", "").partition(",")[0].partition(";")[0].strip()
         context = Context(service.workers, DEFAULT_TIMEOUT)
         work = Work(
@@ -122,16 +118,25 @@ async def handle(operation: Operation, request: Request) -> Response:
         return Reply(problem(400, "disconnected", "The client went away."))
 
 
-async def _read_body(receive: Receive, declared: str, limit: int) -> bytes:
-    body = io.BytesIO()
-    size = int(declared) if declared.isdigit() else 0
-    while max(size, body.tell()) <= limit:
-        message = await receive()
+async def _receive(request: Request, headers: dict[bytes, str], limit: int) -> Received:
+    content_type, declared = (
+        headers.get(b"content-type", ""),
+        int(headers.get(b"content-length", 0)),
+    )
+    encoding = headers.get(b"content-encoding", "").lower().replace("identity", "")
+    if encoding not in ("", "gzip", "x-gzip"):
+        raise Unsupported(
+            "unsupported_encoding", f"Content-Encoding {quoted(encoding)} is not read; gzip is."
+        )
+    body, size = collector("" if encoding else content_type, declared), 0
+    while max(declared, size) <= limit:
+        message = await request.receive()
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
-        body.write(message.get("body", b""))
-        if not message.get("more_body") and body.tell() <= limit:
-            return body.getvalue()
+        body.write(piece := message.get("body", b""))
+        size += len(piece)
+        if not message.get("more_body") and size <= limit:
+            return Received(body.content(), request.scope["query_string"], content_type, encoding)
     raise TooLarge(
         "too_large",
         f"The body is over the limit of {limit:,} bytes, which `KINDRED_MAX_BODY_BYTES` sets.",

@@ -43,9 +43,8 @@ def document(operations: Sequence[Operation], probes: dict[str, str]) -> Json:
         if model
     }
     ordered = sorted(used | {Problem, Status}, key=lambda model: model.__name__)
-    schemas = models_json_schema(
-        [(model, "validation") for model in ordered], ref_template=_REFERENCE
-    )[1]["$defs"]
+    wanted: list[Any] = [(model, "validation") for model in ordered]
+    schemas = models_json_schema(wanted, ref_template=_REFERENCE)[1]["$defs"]
     paths: Json = {}
     for operation in sorted(
         operations,

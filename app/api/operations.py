@@ -4,6 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from app.schemas.classify import (
+    ClassifyOptions,
+    ClassifyResponse,
+    CrossValidateOptions,
+    CrossValidateResponse,
+)
 from app.schemas.cluster import ClusterOptions, ClusterResponse
 from app.schemas.common import Options, Response, UploadOptions
 from app.schemas.models import (
@@ -14,11 +20,16 @@ from app.schemas.models import (
     PredictOptions,
     PredictResponse,
 )
+from app.schemas.outliers import OutliersOptions, OutliersResponse
 from app.services import datasets, models
 from app.services.call import Answer, Call
+from app.services.classify import classify
 from app.services.cluster import cluster
+from app.services.cross_validate import cross_validate
+from app.services.outliers import outliers
 
 _POINTS = [[0, 0], [0, 1], [9, 0], [9, 1]]
+_LABELLED = {"data": _POINTS, "target": ["west", "west", "east", "east"]}
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,18 @@ OPERATIONS = (
     Operation(
         "POST", "/cluster", "Cluster rows", cluster,
         ClusterOptions, ClusterResponse, ("data", "centers"), {"data": _POINTS, "k": 2},
+    ),
+    Operation(
+        "POST", "/outliers", "Score rows by how strange they are", outliers,
+        OutliersOptions, OutliersResponse, ("data",), {"data": [0, 1, 2, 3, 1000]},
+    ),
+    Operation(
+        "POST", "/classify", "Predict from the nearest labelled rows", classify,
+        ClassifyOptions, ClassifyResponse, ("data", "queries"), {**_LABELLED, "queries": [[1, 1]]},
+    ),
+    Operation(
+        "POST", "/cross-validate", "Score a grid of models on held-out rows", cross_validate,
+        CrossValidateOptions, CrossValidateResponse, ("data",), {**_LABELLED, "folds": 2},
     ),
     Operation("GET", "/models", "List models", models.list_models, ListOptions, ModelList),
     Operation("GET", "/models/{id}", "Describe a model", models.describe_model, Options, ModelDescription),

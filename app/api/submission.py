@@ -1,40 +1,34 @@
 """A request's body and query string as options and unread data."""
 
-import io
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl
 
-from python_multipart import MultipartParser
-from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import parse_options_header
-
+from app.api.body import MOST_FIELDS, collector, too_many_fields
 from app.engine.context import Context
-from app.errors import TooLarge, Unreadable, Unsupported, Unusable, quoted
-from app.tables.formats import open_body, unzip
+from app.errors import Unusable, quoted
+from app.tables.formats import Content, open_body, unzip
 
-_MOST_FIELDS = 200
-_PIECE = 1 << 22
-_URL_ENCODED = re.compile(rb"\w+=[^\s,;]*(?:,[^\s,;]*)*")
+_URL_ENCODED = re.compile(rb"\w+=(?:\S*|\[.*)")
 
 
 @dataclass
 class Received:
     """A request as it came."""
 
-    body: bytes
+    body: Content | list[tuple[str, Content]]  # whole, or a form's fields
     query: bytes
     content_type: str
-    encoding: str
+    encoding: str  # gzip, or nothing
 
 
 @dataclass
 class Submission:
     options: dict[str, Any] = field(default_factory=dict)
     inputs: dict[str, Any] = field(default_factory=dict)
-    data_source: tuple[bytes, str] = (b"", "")
+    data_source: tuple[Content, str] = (b"", "")
 
 
 def open_request(
@@ -42,28 +36,24 @@ def open_request(
 ) -> Submission:
     """Takes the body out of `received`, so that it can be freed as soon as it has been read."""
     body, received.body = received.body, b""
-    if received.encoding in ("gzip", "x-gzip"):
-        body = unzip(body, max_bytes)
-    elif received.encoding not in ("", "identity"):
-        raise Unsupported(
-            "unsupported_encoding",
-            f"Content-Encoding {quoted(received.encoding)} is not read; gzip is.",
-        )
+    if received.encoding:
+        assert not isinstance(body, list)
+        unzipped = collector(received.content_type, 0)
+        for piece in unzip(body, max_bytes):
+            unzipped.write(piece)
+        body = unzipped.content()
     media_type = received.content_type.partition(";")[0].strip().lower()
     submission = Submission()
-    if not body:
-        fields = {}
-    elif media_type == "multipart/form-data":
-        fields = _form_fields(
-            _parts(body, received.content_type), input_names, submission, max_bytes, context
-        )
-    elif (
+    if (
         media_type == "application/x-www-form-urlencoded"
-        and len(body) < _PIECE
+        and isinstance(body, bytes)
         and _URL_ENCODED.fullmatch(body)
     ):
-        parts = [_Part(name, io.BytesIO(value.encode())) for name, value in _pairs(body)]
-        fields = _form_fields(parts, input_names, submission, max_bytes, context)
+        body = [(name, value.encode()) for name, value in _pairs(body)]
+    if isinstance(body, list):
+        fields = _form_fields(body, input_names, submission, max_bytes, context)
+    elif not body:
+        fields = {}
     else:
         fields = open_body(body, media_type, max_bytes, context)
         submission.data_source = body, media_type
@@ -85,16 +75,10 @@ def open_request(
 def _pairs(encoded: bytes) -> list[tuple[str, str]]:
     try:
         return parse_qsl(
-            encoded.decode(errors="replace"), keep_blank_values=True, max_num_fields=_MOST_FIELDS
+            encoded.decode(errors="replace"), keep_blank_values=True, max_num_fields=MOST_FIELDS
         )
     except ValueError:
-        raise _too_many_fields() from None
-
-
-def _too_many_fields() -> TooLarge:
-    return TooLarge(
-        "too_large", f"A request may have {_MOST_FIELDS} fields. Send a long list as JSON text."
-    )
+        raise too_many_fields() from None
 
 
 def _gather(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
@@ -105,79 +89,25 @@ def _gather(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
     return {name: given if len(given) > 1 else given[0] for name, given in values.items()}
 
 
-@dataclass
-class _Part:
-    name: str
-    content: io.BytesIO
-
-
-def _parts(body: bytes, content_type: str) -> list[_Part]:
-    parts: list[_Part] = []
-    header, ended = [b"", b""], []
-
-    def begin() -> None:
-        if len(parts) == _MOST_FIELDS:
-            raise _too_many_fields()
-        parts.append(_Part("", io.BytesIO()))
-
-    def extend(which: int, data: bytes, start: int, end: int) -> None:
-        header[which] += data[start:end]
-
-    def end_header() -> None:
-        _, parameters = parse_options_header(header[1])
-        if header[0].lower() == b"content-disposition":
-            parts[-1].name = parameters.get(b"name", b"").decode(errors="replace")
-        header[:] = b"", b""
-
-    callbacks: Any = {
-        "on_part_begin": begin,
-        "on_header_field": lambda *piece: extend(0, *piece),
-        "on_header_value": lambda *piece: extend(1, *piece),
-        "on_header_end": end_header,
-        "on_part_data": lambda data, start, end: parts[-1].content.write(
-            memoryview(data)[start:end]
-        ),
-        "on_end": lambda: ended.append(True),
-    }
-    try:
-        parser = MultipartParser(
-            parse_options_header(content_type)[1].get(b"boundary", b"-"), callbacks
-        )
-        for start in range(0, len(body), _PIECE):
-            parser.write(body[start : start + _PIECE])
-    except FormParserError as error:
-        raise Unreadable(
-            "unreadable_form", f"The form cannot be read: {str(error)[:200]}"
-        ) from None
-    if not ended:
-        raise Unreadable("unreadable_form", "The form ends before its last boundary.")
-    return parts
-
-
 def _form_fields(
-    parts: list[_Part],
+    parts: list[tuple[str, Content]],
     input_names: tuple[str, ...],
     submission: Submission,
     max_bytes: int,
     context: Context,
 ) -> dict[str, Any]:
     fields = _gather(
-        (part.name, part.content.getvalue().decode(errors="replace"))
-        for part in parts
-        if part.name not in input_names
+        (name, bytes(content).decode(errors="replace"))
+        for name, content in parts
+        if name not in input_names
     )
-    for part in (part for part in parts if part.name in input_names):
-        if part.name in fields:
-            raise Unusable(
-                "invalid_option", f"`{part.name}` was sent twice. Join the files into one."
-            )
-        content = part.content.getvalue()
+    for name, content in (part for part in parts if part[0] in input_names):
+        if name in fields:
+            raise Unusable("invalid_option", f"`{name}` was sent twice. Join the files into one.")
         inner = open_body(content, "", max_bytes, context)
-        fields[part.name] = inner.get("data", inner)
-        if part.name == "data":
+        fields[name] = inner.get("data", inner)
+        if name == "data":
             submission.data_source = content, ""
             if "data" in inner:  # a JSON file in pandas' split form
-                fields = {
-                    name: inner[name] for name in ("columns", "index") if name in inner
-                } | fields
+                fields = {key: inner[key] for key in ("columns", "index") if key in inner} | fields
     return fields

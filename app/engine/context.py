@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from app.errors import TimedOut
+from app.errors import TimedOut, Unusable
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -44,6 +44,15 @@ class Context:
                 "timeout",
                 f"The work did not finish within {self.timeout:g} seconds. "
                 "Raise `timeout`, or ask for less work.",
+            )
+
+    def expect(self, work: float) -> None:
+        """Refuse at once what plainly cannot finish. `work` is the least that it could take."""
+        if work / 1e9 / self._workers.threads > self.timeout:
+            raise Unusable(
+                "too_much_work",
+                f"This would take at least {work / 1e9 / self._workers.threads:,.3g} seconds, and `timeout` is "
+                f"{self.timeout:g}. Raise it, or run a job with the header `Prefer: respond-async`.",
             )
 
     def map(

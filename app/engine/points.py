@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.engine.context import Context
-from app.engine.kernels.jit import Data, Vector
+from app.engine.kernels.jit import Data, Indices, Labels, Matrix, Vector
+from app.engine.kernels.rows import find_copies, hash_rows, take_rows
 from app.engine.kernels.screen import Shadow, cast_shadow, shadow_width
 
 _FRAME_SAMPLE = 63
@@ -42,8 +43,27 @@ def frame_of(data: Data) -> tuple[Vector, float]:
     return sample[len(sample) // 2], math.ldexp(1.0, min(10 - math.frexp(reach)[1], 500))
 
 
-def shadow_of(data: Data, origin: Vector, scale: float, context: Context) -> Shadow:
+def shadow_of(
+    data: Data, origin: Vector, scale: float, context: Context, packed: bool = True
+) -> Shadow:
     n, width = data.shape
-    shadow = Shadow(np.empty((n, shadow_width(width)), np.float32), origin, scale)
+    stride = shadow_width(width) if packed else width + 1
+    shadow = Shadow(np.empty((n, stride), np.float32), origin, scale)
     context.over_rows(lambda start, stop: cast_shadow(data, shadow, start, stop), n, width + 4)
     return shadow
+
+
+def distinct_rows(data: Data, context: Context) -> tuple[Labels, Indices]:
+    """A number for each row, the same for equal rows, and the first row with each number."""
+    hashes = np.empty(len(data), np.int64)
+    context.over_rows(lambda *rows: hash_rows(data, hashes, *rows), len(data), data.shape[1] + 2)
+    return find_copies(data, hashes)
+
+
+def rows_of(data: Data, rows: Indices, context: Context) -> Matrix:
+    """`data[rows]`, in float64."""
+    taken = np.empty((len(rows), data.shape[1]))
+    context.over_rows(
+        lambda *some: take_rows(data, rows, taken, *some), len(rows), data.shape[1] + 10
+    )
+    return taken

@@ -4,8 +4,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+import polars as pl
 from numpy.typing import NDArray
 
+from app.tables.formats import Content
 from app.tables.plan import Plan
 from app.tables.table import Reading, Table
 
@@ -18,6 +20,7 @@ class Model:
     plan: Plan
     facts: dict[str, Any]  # JSON
     arrays: dict[str, NDArray[Any]]
+    ids: pl.Series | None = None  # of the training rows, where predictions can name them
     derived: dict[str, Any] = field(default_factory=dict, compare=False)  # indexes, built on demand
 
 
@@ -25,7 +28,7 @@ class Model:
 class Dataset:
     """An upload as it came, and as it was read."""
 
-    body: bytes
+    body: Content
     media_type: str
     reading: Reading
     table: Table

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
+from app.engine.kernels.exact import METRICS
 from app.schemas.values import Column, Count, Key, Many, Name, NotBoolean, Positive, one_of
 from app.tables.scaling import SCALERS
 
@@ -125,6 +126,10 @@ class Naming(Options):
 
 class FitOptions(Naming, PreparationOptions):
     keep: bool = Field(True, description="`false` registers no model")
+
+
+class NeighborOptions(FitOptions):
+    metric: Annotated[str, one_of(*METRICS)] = "euclidean"
 
 
 class Response(BaseModel):

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from app.schemas.classify import Predictions
 from app.schemas.common import (
     Cell,
     ColumnRole,
@@ -18,16 +19,20 @@ from app.schemas.values import Key, Many
 
 
 class PredictOptions(DataOptions):
-    include: Many[Literal["distances", "center_distances"]] = []
+    include: Many[Literal["distances", "center_distances", "memberships", "neighbors"]] = []
 
 
-class PredictResponse(RowsResponse):
+class PredictResponse(Predictions, RowsResponse):
     """The fields depend on the kind of model."""
 
     model_id: str
     labels: list[int | None] | None = None
     distances: list[float | None] | None = None
     center_distances: list[list[float] | None] | None = None
+    memberships: list[list[float] | None] | None = None
+    threshold: float | None = None
+    scores: list[float | None] | None = None
+    outliers: list[int] | None = None
 
 
 class ListOptions(PageOptions):

@@ -6,6 +6,8 @@ import orjson
 from pydantic import BeforeValidator, Field, GetPydanticSchema
 from pydantic_core import core_schema
 
+from app.limits import MAX_NEIGHBORS
+
 Item = TypeVar("Item")
 
 
@@ -57,3 +59,6 @@ Many = Annotated[list[Item], Field(fail_fast=True), BeforeValidator(split_list)]
 PerRow = Annotated[Column | list[Any], ListOrOne]
 Key = Annotated[str, Field(max_length=100)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+Auto = Annotated[str, one_of("auto")]
+Share = Annotated[float, Field(gt=0, lt=1), NotBoolean]
+Neighbours = Annotated[int, Field(ge=1, le=MAX_NEIGHBORS), NotBoolean]

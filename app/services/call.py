@@ -7,7 +7,7 @@ from app.engine.context import Context
 from app.errors import Unusable
 from app.registry.registry import Registry
 from app.schemas.common import FileOptions
-from app.tables.formats import read_table
+from app.tables.formats import Content, read_table
 from app.tables.table import Reading, Table
 
 _READING = ("delimiter", "decimal", "header", "sheet", "columns")
@@ -19,7 +19,7 @@ class Call:
     registry: Registry
     max_bytes: int
     inputs: dict[str, Any] = field(default_factory=dict)  # `data` and its like, not yet read
-    data_source: tuple[bytes, str] = (b"", "")  # the bytes that held `data`, and their media type
+    data_source: tuple[Content, str] = (b"", "")  # the bytes that held `data`, and their media type
     key: str = ""  # the id or name in the path
 
     def reading(self, options: FileOptions) -> Reading:
@@ -58,6 +58,10 @@ class Sheet:
 
     results: dict[str, Any]
     table: Table | None = None
+
+    @classmethod
+    def of_records(cls, records: list[dict[str, Any]]) -> "Sheet":
+        return cls({name: [record[name] for record in records] for name in records[0]})
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from app.engine.context import Context
 from app.engine.kernels.jit import Vector
+from app.engine.neighbors.index import NeighborIndex
 from app.errors import Notice, Unusable, quoted
 from app.registry.entries import Model, timestamp
 from app.schemas.common import DataOptions, FitOptions, PreparationOptions
@@ -30,7 +32,7 @@ def recipe_of(options: PreparationOptions, *claims: str) -> Recipe:
         tuple(options.ignore),
         options.id_column,
         tuple(options.categorical),
-        claimed,
+        claimed=claimed,
     )
     return Recipe(
         choices,
@@ -125,3 +127,16 @@ def register(call: Call, options: FitOptions, model: Model) -> dict[str, Any]:
     summary = {"n_rows": model.facts["n_rows"], "k": model.facts["k"]}
     entry = call.registry.add_model(model, options.name, summary)
     return {"model_id": entry.id, "expires_at": timestamp(entry.expires_at)}
+
+
+def index_arrays(index: NeighborIndex) -> dict[str, Any]:
+    return {"locations": index.locations, "location_of": index.location_of}
+
+
+def index_of(model: Model, context: Context) -> NeighborIndex:
+    """A model keeps its index; one that was loaded builds it when first asked."""
+    if "index" not in model.derived:
+        locations, location_of = model.arrays["locations"], model.arrays["location_of"]
+        model.derived["index"] = NeighborIndex(locations[location_of], model.plan.metric, context)
+    index: NeighborIndex = model.derived["index"]
+    return index

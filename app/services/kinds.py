@@ -1,5 +1,6 @@
 """Every kind of model, and what can be done with one."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,8 @@ from app.engine.context import Context
 from app.registry.entries import Model
 from app.services.call import Answer
 from app.services.center_models import describe_centers, predict_centers
+from app.services.neighbor_models import predict_neighbors
+from app.services.outliers import predict_outliers
 from app.tables.apply import Prepared
 
 
@@ -19,6 +22,10 @@ class Kind:
     row_work: Callable[[Model], float]  # at most, to predict one row
 
 
+def _search_work(model: Model) -> float:
+    return float(model.derived["index"].query_work * 4 if "index" in model.derived else math.inf)
+
+
 KINDS = {
     "kmeans": Kind(
         predict_centers,
@@ -26,4 +33,6 @@ KINDS = {
         ("distances", "center_distances"),
         lambda model: model.arrays["centers"].size,
     ),
+    "outliers": Kind(predict_outliers, lambda _: {}, (), _search_work),
+    "knn": Kind(predict_neighbors, lambda _: {}, ("neighbors",), _search_work),
 }

@@ -8,7 +8,7 @@ import numpy as np
 from app.engine.context import Context
 from app.engine.kernels.jit import Indices, Labels, Matrix, Vector
 from app.tables.apply import Prepared
-from app.tables.encode import Encoded
+from app.tables.encode import Encoded, cell_value
 from app.tables.plan import Feature
 from app.tables.scaling import middle
 
@@ -56,15 +56,11 @@ def _lowest_three(values: Vector) -> Indices:
 
 
 def typical_row(source: Encoded, row: int, ids: Any) -> dict[str, Any]:
-    values = {}
-    for feature, column in zip(source.features[:100], source.values, strict=False):
-        if feature.kind == "category":
-            code = column[row]
-            values[feature.name] = (
-                feature.levels[code] if code >= 0 and feature.keys[code] else None
-            )
-        elif feature.width == 1:
-            values[feature.name] = column.item(row)
+    values = {
+        feature.name: cell_value(feature, column, row)
+        for feature, column in zip(source.features[:100], source.values, strict=False)
+        if feature.kind == "category" or feature.width == 1
+    }
     return {"row": row, **({} if ids is None else {"id": ids[row]}), "values": values}
 
 

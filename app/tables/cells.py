@@ -1,6 +1,7 @@
 """What a column's cells are: numbers, words, dates or vectors."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -175,6 +176,16 @@ class Cells:
 
     @cached_property
     def levels(self) -> Levels:
+        return self._levels(key_of)
+
+    @property
+    def labels(self) -> Levels:
+        """As classes or groups, among which `a` and `A` may well be two."""
+        return self._levels(
+            lambda value: value if isinstance(value, str) and len(value) == 1 else key_of(value)
+        )
+
+    def _levels(self, key: Callable[[Any], str]) -> Levels:
         numeric = self.kind == "number" and self.strays is None
         if numeric or self.series.dtype == pl.Boolean:
             series = self._parsed[0].fill_nan(None) if numeric else self.series
@@ -203,7 +214,7 @@ class Cells:
             ]
         place_of = np.full(len(first), -1, np.int32)
         place_of[raw[rows]] = np.arange(len(rows))
-        return _merge_spellings(place_of[raw], values)
+        return _merge_spellings(place_of[raw], values, list(map(key, values)))
 
 
 def fresh_categories() -> pl.Categorical:
@@ -217,9 +228,8 @@ def as_floats(array: Data) -> Data:
     return np.require(array, np.float32 if small else np.float64, ["C", "A"])
 
 
-def _merge_spellings(raw: Labels, spellings: list[Any]) -> Levels:
+def _merge_spellings(raw: Labels, spellings: list[Any], keys: list[str]) -> Levels:
     counts = np.bincount(raw + 1, minlength=len(spellings) + 1)[1:].tolist()
-    keys = list(map(key_of, spellings))
     others = [str(text) for text, key in zip(spellings, keys, strict=True) if key not in _NO_WORD]
     # Among codes such as EU and APAC, NA is North America.
     coded = len(others) > 1 and all(2 <= len(text) <= 5 and text.isupper() for text in others)

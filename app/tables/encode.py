@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -99,6 +100,8 @@ def encode_for(plan: Plan, table: Table) -> Encoded:
         positions = [_find(table, feature.name) for feature in features]
     elif len(own := _own_positions(table)) == plan.input_width:
         positions = [feature.position for feature in features]
+    elif len(own) == plan.input_width - 1 and plan.target_position is not None:
+        positions = [f.position - (f.position > plan.target_position) for f in features]
     elif len(own) == len(features):
         positions = own
     else:
@@ -142,3 +145,10 @@ def _wrong_width(given: int, needed: int, names: str = "") -> Unusable:
         f"Rows have {given} values, but the model needs {needed}{names}. "
         "A single row is written [[1, 2]]; a flat list is one column.",
     )
+
+
+def cell_value(feature: Feature, values: Data | Labels, row: int) -> Any:
+    """One row's value of a number or a category; None or NaN where it is missing."""
+    if feature.kind != "category":
+        return values.item(row)
+    return feature.levels[values[row]] if values[row] >= 0 and feature.keys[values[row]] else None

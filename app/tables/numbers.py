@@ -50,8 +50,12 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 def parse_numbers(text: pl.Series, style: Style, name: str) -> tuple[pl.Series, pl.Series | None]:
     """The column as Float64, and a mask of the cells that are neither numbers nor missing."""
+    if style.decimal == "," and not text.str.contains(".", literal=True).any():
+        plain = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        if _only_gaps_failed(text, plain):
+            return plain, None
     plain = text.cast(pl.Float64, strict=False)
-    if style.has_points and plain.null_count() == text.null_count():
+    if style.has_points and _only_gaps_failed(text, plain):
         return plain, None
     cell = pl.first().str.normalize("NFKC").str.strip_chars()
     bare = (
@@ -78,6 +82,12 @@ def parse_numbers(text: pl.Series, style: Style, name: str) -> tuple[pl.Series, 
     if values.null_count() == cleaned.null_count():
         return values, None
     return values, values.is_null() & cleaned.is_not_null()
+
+
+def _only_gaps_failed(text: pl.Series, numbers: pl.Series) -> bool:
+    if numbers.null_count() == text.null_count():
+        return True
+    return all(map(is_missing, text.filter(numbers.is_null()).drop_nulls().unique()))
 
 
 def _mark_of(cells: pl.Series, style: Style, name: str) -> str:

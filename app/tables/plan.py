@@ -74,6 +74,7 @@ class Plan:
     features: tuple[Feature, ...]
     steps: Steps
     input_width: int  # columns of the training data, earlier results apart
+    target_position: int | None
     named: bool
     tabular: bool
     id_column: str | None

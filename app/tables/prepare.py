@@ -18,6 +18,7 @@ from app.tables.table import RESULT_PREFIX, Table
 _BLOCK_CELLS = 1 << 19
 _GLIMPSE = 20_000  # rows from which skew is judged
 _DOMINANT = 0.95
+_UNSEEN = 1e100  # a unit that makes a one-hot column vanish
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,16 @@ class Preparer:
             features = tuple(self._feature(role) for role in used)
             self.source = Encoded.of(table, features, [role.cells for role in used])
 
+    @property
+    def learns(self) -> bool:
+        """Whether the plan depends on which rows it is learnt from."""
+        return (
+            self.tabular
+            or self.scale != "none"
+            or self.missing == "fill"
+            or "auto" in self._recipe.log
+        )
+
     def _feature(self, role: Role) -> Feature:
         cells = role.cells
         if role.role == "categorical":
@@ -85,6 +96,8 @@ class Preparer:
         """All rows, under a plan learnt from `rows`. `weights` are by table row."""
         matrix, kept, gaps = complete_rows(self.source, self.missing, self._context)
         rows = kept if rows is None else rows if kept is None else rows[np.isin(rows, kept)]
+        if rows is not None and not len(rows):
+            raise Unusable("no_rows", "Every row to learn from has a gap. Set `missing=fill`.")
         if weights is not None and rows is not None:
             weights = weights[rows]
         if weights is not None and not weights.any():
@@ -109,11 +122,11 @@ class Preparer:
             columns = [
                 span for f, span in places if f.position == position and f.kind != "category"
             ]
-            if not columns:
+            if not columns and self._table.names[position] not in self._recipe.choices.dropped:
                 raise Unusable(
                     "invalid_option", f"`log` names {quoted(name)}, which is not a numeric feature."
                 )
-            logged[columns[0]] = 1
+            logged[columns[0] if columns else []] = 1
         if wanted != ["auto"] and (wanted or not self.tabular):
             return logged, []
         numeric = self._numeric_columns()
@@ -140,6 +153,9 @@ class Preparer:
             return steps
         numeric = self._numeric_columns()
         steps.unit.fill(1 / self._recipe.categorical_weight)
+        if rows is not None:  # a category that those rows lack is as good as unseen
+            hot = np.setdiff1d(np.arange(width), numeric)
+            steps.unit[hot[~matrix[np.ix_(rows, hot)].any(axis=0)]] = _UNSEEN
         size = max(_BLOCK_CELLS // len(matrix), 1)
 
         def learn_some(first: int) -> None:
@@ -174,10 +190,12 @@ class Preparer:
             features = (Feature("", 0, "grid", own),)
         id_column = next((role.cells.name for role in self._roles if role.role == "id"), None)
         metric = self._recipe.metric
+        target = next((role.cells.position for role in self._roles if role.role == "target"), None)
         return Plan(
             features,
             steps,
             own,
+            target,
             table.named,
             self.tabular,
             id_column,

@@ -33,6 +33,7 @@ class Choices:
     ignore: Sequence[str] = ()
     id_column: str | None = None
     categorical: Sequence[str] = ()
+    dropped: Sequence[str] = ()  # by `reduce`
     claimed: Mapping[str, str] = field(default_factory=dict)  # by option: `target`, `compare_to`...
 
 
@@ -92,6 +93,8 @@ def _settled_roles(table: Table, choices: Choices, columns: list[Cells]) -> dict
     if both := [name for name in choices.features or () if table.find(name) in settled]:
         reason = settled[table.position(both[0], "features")].reason
         raise Unusable("invalid_option", f"{listed(both[:1])} is in `features` but also {reason}.")
+    for position in (table.position(name, "reduce") for name in choices.dropped):
+        settled[position] = Role(columns[position], "ignored", "dropped by `reduce`")
     return settled
 
 

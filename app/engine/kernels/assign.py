@@ -25,9 +25,8 @@ from app.engine.kernels.jit import (
     inline,
     kernel,
 )
+from app.engine.kernels.lane_bits import append_lanes
 from app.engine.kernels.lanes import (
-    LANES,
-    append_lanes,
     at_most,
     gather,
     item,
@@ -41,6 +40,7 @@ from app.engine.kernels.lanes import (
 from app.engine.kernels.screen import Shadow
 from app.engine.kernels.totals import tally
 from app.engine.kernels.two_best import Found, scan_group
+from app.engine.kernels.vectors import LANES
 
 _FAR = 2.0**60
 _BLOCK_VALUES = 1 << 16  # a block of shadow rows stays in the level 2 cache

@@ -15,8 +15,8 @@ from app.engine.kernels.jit import (
     helper,
     kernel,
 )
-from app.engine.kernels.lanes import LANES
 from app.engine.kernels.screen import Shadow, cast_row, place, vacant_panels
+from app.engine.kernels.vectors import LANES
 
 # A table of totals has a row per cluster: the weighted sum of (row - centre), then these columns.
 # Sums relative to the centre keep their precision however far the data lies from zero.

@@ -2,8 +2,13 @@
 
 import numpy as np
 
-from app.engine.kernels.jit import Data, Labels, Matrix, Vector, inline, kernel
-from app.engine.kernels.lanes import DOUBLE_LANES, item, load_doubles, splat_double, total
+from app.engine.kernels.jit import Data, Data64, Labels, Matrix, Vector, as_index, inline, kernel
+from app.engine.kernels.lanes import item, load_doubles, magnitude, splat_double, total
+from app.engine.kernels.vectors import DOUBLE_LANES
+
+EUCLIDEAN, COSINE, MANHATTAN = range(3)
+METRICS = {"euclidean": EUCLIDEAN, "cosine": COSINE, "manhattan": MANHATTAN}
+TIED = 1e-9  # neighbours whose distances differ by less than this share are equally near
 
 
 @inline
@@ -24,6 +29,28 @@ def squared_distance(a: Data, i: int, b: Data, j: int) -> float:
         result += gap * gap
         t += 1
     return result
+
+
+@inline
+def manhattan_distance(a: Data, i: int, b: Data, j: int) -> float:
+    width = a.shape[1]
+    whole = width - width % DOUBLE_LANES
+    sums = splat_double(0.0)
+    for t in range(0, whole, DOUBLE_LANES):
+        sums = sums + magnitude(load_doubles(a, i * width + t) - load_doubles(b, j * width + t))
+    result: float = total(sums)
+    for t in range(whole, width):
+        result += abs(np.float64(item(a, i * width + t)) - item(b, j * width + t))
+    return result
+
+
+@inline
+def distance(a: Data, i: int, b: Data, j: int, metric: int) -> float:
+    """Under cosine the rows have unit length, and this is 1 - cos."""
+    if metric == MANHATTAN:
+        return manhattan_distance(a, i, b, j)
+    squared = squared_distance(a, i, b, j)
+    return squared / 2 if metric == COSINE else float(np.sqrt(squared))
 
 
 @inline
@@ -57,3 +84,17 @@ def all_distances(data: Data, centers: Matrix, squared: Matrix, start: int, stop
     for i in range(start, stop):
         for j in range(len(centers)):
             squared[i, j] = squared_distance(data, i, centers, j)
+
+
+@kernel
+def paired_distances(
+    data: Data64,
+    others: Matrix,
+    partners: Labels,
+    metric: int,
+    result: Vector,
+    start: int,
+    stop: int,
+) -> None:
+    for i in range(start, stop):
+        result[i] = distance(data, i, others, as_index(partners[i]), metric)

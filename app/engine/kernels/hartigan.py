@@ -9,9 +9,10 @@ from app.engine.kernels.assign import Bounds
 from app.engine.kernels.board import MEMBERS, WEIGHT, Board
 from app.engine.kernels.exact import squared_distance
 from app.engine.kernels.jit import Data64, Matrix, Vector, as_index, helper, inline, kernel
-from app.engine.kernels.lanes import LANES, at_most, item, load, lowest_bit, splat
+from app.engine.kernels.lanes import at_most, item, load, lowest_bit, splat
 from app.engine.kernels.screen import Shadow, score_one
 from app.engine.kernels.totals import means, normalize
+from app.engine.kernels.vectors import LANES
 
 
 @inline

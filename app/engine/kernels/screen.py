@@ -14,12 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from app.engine.kernels.jit import Cube32, Data, Matrix32, Vector, helper, inline, kernel
+from app.engine.kernels.lane_bits import add_pair_products, from_integers, store_pairs
 from app.engine.kernels.lanes import (
-    DOUBLE_LANES,
-    LANES,
     Lanes,
-    add_pair_products,
-    from_integers,
     item,
     load,
     load_doubles,
@@ -29,15 +26,15 @@ from app.engine.kernels.lanes import (
     root,
     splat,
     splat_double,
-    store_pairs,
     total,
     with_lane,
 )
+from app.engine.kernels.vectors import DOUBLE_LANES, LANES
 
 PACKED_FROM = 48  # columns
 VACANT = 2.0**120  # the score of a panel's unused lanes
 # Coordinates are clipped to this, which can only shorten a distance and keeps squares finite.
-_CLIP = 2.0**48
+CLIP = 2.0**48
 _UNDERFLOW = 2.0**-100
 _LENGTH = 32000.0  # every coordinate fits int16, and by Cauchy-Schwarz every dot product int32
 
@@ -75,21 +72,28 @@ def ceiling(scores: Lanes, norms: Lanes, other_norms: Lanes, width: int) -> Lane
     if width >= PACKED_FROM:
         lengths = root(maximum(norms, splat(0))) * root(maximum(other_norms, splat(0)))
         result = multiply_add(splat(4.1 * _packing_error(width) / _LENGTH**2), lengths, result)
-    clipped = maximum(both - splat(_CLIP * _CLIP / 2), splat(0))
+    clipped = maximum(both - splat(CLIP * CLIP / 2), splat(0))
     return multiply_add(clipped, splat(VACANT), result)  # overflows to infinity on purpose
+
+
+@inline
+def margin(width: int) -> float:
+    """A true squared distance exceeds its score by at most this share of |x|^2 + |c|^2."""
+    packing = 2.05 * _packing_error(width) / _LENGTH**2 if width >= PACKED_FROM else 0.0
+    return 2.5 * _slack(width) + packing
 
 
 @inline
 def _coordinate(data: Data, i: int, t: int, shadow: Shadow) -> float:
     value: float = (item(data, i * data.shape[1] + t) - item(shadow.origin, t)) * shadow.scale
-    return min(max(value, -_CLIP), _CLIP)
+    return min(max(value, -CLIP), CLIP)
 
 
 @inline
 def _coordinates(data: Data, i: int, t: int, shadow: Shadow) -> Lanes:
     gaps = load_doubles(data, i * data.shape[1] + t) - load_doubles(shadow.origin, t)
     values = gaps * splat_double(shadow.scale)
-    return minimum(maximum(values, splat_double(-_CLIP)), splat_double(_CLIP))
+    return minimum(maximum(values, splat_double(-CLIP)), splat_double(CLIP))
 
 
 @helper
@@ -120,7 +124,7 @@ def _pack(data: Data, i: int, shadow: Shadow, rows: Matrix32, row: int) -> float
 @inline
 def cast_row(data: Data, i: int, shadow: Shadow, rows: Matrix32, row: int) -> None:
     width, norm = data.shape[1], 0.0
-    if width >= PACKED_FROM:
+    if rows.shape[1] <= width:
         norm = _pack(data, i, shadow, rows, row)
     else:
         for t in range(width):

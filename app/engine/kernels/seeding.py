@@ -16,7 +16,6 @@ from app.engine.kernels.jit import (
     kernel,
 )
 from app.engine.kernels.lanes import (
-    LANES,
     Lanes,
     at_most,
     item,
@@ -27,6 +26,7 @@ from app.engine.kernels.lanes import (
     store,
 )
 from app.engine.kernels.screen import VACANT, Four, Shadow, place, score_four, vacant_panels
+from app.engine.kernels.vectors import LANES
 
 
 @kernel

@@ -5,14 +5,8 @@ import numpy as np
 from app.engine.kernels.board import ERROR, MEMBERS, WEIGHT
 from app.engine.kernels.exact import copy_row, squared_distance
 from app.engine.kernels.jit import Data, Indices, Labels, Matrix, Vector, as_index, inline, kernel
-from app.engine.kernels.lanes import (
-    DOUBLE_LANES,
-    item,
-    load_doubles,
-    splat_double,
-    store,
-    total,
-)
+from app.engine.kernels.lanes import item, load_doubles, splat_double, store, total
+from app.engine.kernels.vectors import DOUBLE_LANES
 
 # Running totals are counted afresh once they have lost this share of their size to cancellation.
 CANCELLED = 1e-5

@@ -4,25 +4,10 @@ from typing import NamedTuple
 
 from app.engine.kernels.board import Board
 from app.engine.kernels.jit import LabelMatrix, Labels, Vector32, helper, inline
-from app.engine.kernels.lanes import (
-    LANES,
-    Lanes,
-    gather,
-    item,
-    load,
-    maximum,
-    minimum,
-    pair_1,
-    pair_2,
-    pair_4,
-    pair_8,
-    root,
-    splat,
-    store,
-    store_tags,
-    tag,
-)
+from app.engine.kernels.lane_bits import pair_1, pair_2, pair_4, pair_8, store_tags, tag
+from app.engine.kernels.lanes import Lanes, gather, item, load, maximum, minimum, root, splat, store
 from app.engine.kernels.screen import VACANT, Shadow, ceiling, score_four
+from app.engine.kernels.vectors import LANES
 
 Pair = tuple[Lanes, Lanes]  # lowest, second lowest
 

@@ -8,6 +8,7 @@ from app.engine.context import Context
 from app.engine.kernels.breathing import Problem, Solution, descend, shrink, split
 from app.engine.kernels.chance import new_state
 from app.engine.kernels.jit import Matrix
+from app.engine.kernels.seeding import scatter_centers
 from app.engine.kernels.walk import GLANCE, MOST_STEPS, ROUGH, breath, fresh_start, walk
 from app.engine.points import Points
 
@@ -40,6 +41,11 @@ class Walker:
 
     def start(self, k: int, surplus: float) -> Solution:
         return fresh_start(self.problem, k, float(surplus), self._state)
+
+    def scattered(self, count: int, steps: int) -> Solution:
+        """A rough clustering, with fewer centres if there are not that many distinct rows."""
+        data, weights, shadow = self.problem[:3]
+        return self.settle(scatter_centers(data, weights, shadow, count, self._state), steps)
 
     def merged(self, k: int, *solutions: Solution, hartigan: bool = False) -> Solution:
         """Pool the solutions' clusters and merge them down to k."""

@@ -7,7 +7,7 @@ from app.engine.kernels.chance import draw_rows, new_state, thin_out
 from app.engine.kernels.jit import Indices, Vector
 from app.engine.kernels.seeding import scatter_centers
 from app.engine.kmeans.partition import Partition
-from app.engine.points import Points
+from app.engine.points import Points, rows_of
 
 
 def summarize(
@@ -38,6 +38,4 @@ def summarize(
 
 
 def subset(points: Points, rows: Indices, weights: Vector, context: Context) -> Points:
-    return Points.of(
-        points.data[rows].astype(np.float64, copy=False), context, weights, points.spherical
-    )
+    return Points.of(rows_of(points.data, rows, context), context, weights, points.spherical)

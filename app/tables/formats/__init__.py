@@ -4,7 +4,7 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,11 +18,14 @@ from app.tables.formats.npy import read_npy
 from app.tables.formats.spreadsheet import read_spreadsheet
 from app.tables.table import Reading, Table
 
+Content = bytes | memoryview  # only a large npy file is a memoryview
+
+NPY_MAGIC = b"\x93NUMPY"
 XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 NDJSON = "application/x-ndjson"
 # By media type: how the file begins, and its reader.
 BINARY_FORMATS: dict[str, tuple[bytes, Callable[[bytes, Reading], Table]]] = {
-    "application/x-npy": (b"\x93NUMPY", read_npy),
+    "application/x-npy": (NPY_MAGIC, read_npy),
     "application/vnd.apache.parquet": (b"PAR1\x15", read_parquet),
     "application/vnd.apache.arrow.file": (b"ARROW1\0", read_arrow_file),
     "application/vnd.apache.arrow.stream": (b"\xff\xff\xff\xff", read_arrow_stream),
@@ -45,25 +48,31 @@ class Upload:
     read: Callable[[Reading, Context], Table]
 
 
-def unzip(body: bytes, max_bytes: int) -> bytes:
-    whole = io.BytesIO()
+def unzip(body: Content, max_bytes: int) -> Iterator[bytes]:
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(body)) as stream:
             while piece := stream.read(1 << 22):
-                if whole.write(piece) and whole.tell() > max_bytes:
+                if stream.tell() > max_bytes:
                     raise TooLarge(
                         "too_large",
                         f"The body unpacks to more than the limit of {max_bytes:,} bytes.",
                     )
+                yield piece
     except (OSError, EOFError, zlib.error) as error:
         raise Unreadable("unreadable_file", f"The gzip data is damaged: {error}") from None
-    return whole.getvalue()
 
 
-def open_body(body: bytes, media_type: str, max_bytes: int, context: Context) -> dict[str, Any]:
+def open_body(
+    content: Content, media_type: str, max_bytes: int, context: Context
+) -> dict[str, Any]:
     """The fields of a JSON object, or for any other body the one field `data`."""
+    if isinstance(content, memoryview):
+        return {"data": Upload(lambda reading, _: read_npy(content, reading))}
+    body = content
     if body.startswith(b"\x1f\x8b"):
-        body = unzip(body, max_bytes)
+        whole = io.BytesIO()
+        whole.writelines(unzip(body, max_bytes))
+        body = whole.getvalue()
     if body.startswith(_MAGIC):
         read = next(read for magic, read in BINARY_FORMATS.values() if body.startswith(magic))
         return {"data": Upload(lambda reading, _: read(body, reading))}

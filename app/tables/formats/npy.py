@@ -13,8 +13,8 @@ from app.tables.cells import as_floats
 from app.tables.table import Grid, Reading, Table
 
 
-def read_npy(body: bytes, reading: Reading) -> Table:
-    stream = io.BytesIO(body)
+def read_npy(body: bytes | memoryview, reading: Reading) -> Table:
+    stream = io.BytesIO(body[: 1 << 16])
     try:
         first = npy.read_magic(stream) == (1, 0)
         read_header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0

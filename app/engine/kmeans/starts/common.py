@@ -7,8 +7,8 @@ import numpy as np
 from app.engine.context import Context
 from app.engine.kernels.chance import draw_rows, new_state
 from app.engine.kernels.jit import Indices, Matrix
-from app.engine.kernels.lanes import LANES
 from app.engine.kernels.seeding import adopt
+from app.engine.kernels.vectors import LANES
 from app.engine.points import Points
 
 

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from app.engine.kernels.jit import Matrix
-from app.engine.kernels.lanes import LANES
 from app.engine.kernels.seeding import gains
+from app.engine.kernels.vectors import LANES
 from app.engine.kmeans.starts.common import ChosenRows, Task
 
 

@@ -1,0 +1,1 @@
+"""One exact nearest-neighbour search, and the votes built on it."""

@@ -1,0 +1,100 @@
+"""An index of distinct rows that returns what float64 brute force would, ties included."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.engine.context import Context, Result
+from app.engine.kernels.exact import MANHATTAN, METRICS
+from app.engine.kernels.jit import Data, Indices, Labels, Matrix, Vector
+from app.engine.kernels.neighbor_search import find_neighbors
+from app.engine.kernels.shortlist import Search
+from app.engine.neighbors.layouts import Layout, cell_layout, tree_layout
+from app.engine.points import distinct_rows, shadow_of
+from app.errors import Unusable
+
+TREE_WIDTH = 12  # with more columns a box bounds too loosely to prune
+_BLOCK_ENTRIES = 1 << 17
+_BLOCK_WORK = 3e7
+
+
+@dataclass(frozen=True)
+class Neighbors:
+    """Ragged lists for a block of queries, each from the nearest on."""
+
+    queries: Indices
+    starts: Indices  # of each query's list, then the end
+    locations: Labels
+    distances: Vector
+
+
+class NeighborIndex:
+    """A *location* is a distinct row. They are numbered in the index's own order."""
+
+    def __init__(self, data: Data, metric: str, context: Context) -> None:
+        self.metric = METRICS[metric]
+        copy_of, firsts = distinct_rows(data, context)
+        build = tree_layout if data.shape[1] <= TREE_WIDTH else cell_layout
+        self._layout: Layout = build(data, firsts, self.metric, context)
+        self.locations: Matrix = self._layout.data
+        self.first_row: Indices = firsts[self._layout.order]
+        renumbered = np.empty(len(firsts), np.int32)
+        renumbered[self._layout.order] = np.arange(len(firsts), dtype=np.int32)
+        self.location_of: Labels = renumbered[copy_of]  # by row
+        self.counts: Vector = np.bincount(self.location_of).astype(np.float64)
+
+    def __len__(self) -> int:
+        return len(self.locations)
+
+    @property
+    def query_work(self) -> float:
+        """A cautious guess at one query's cost, apart from that of its list."""
+        n, width = self.locations.shape
+        scanned = min(n, 40 * 1.9**width) if width <= TREE_WIDTH else n
+        return 500 + scanned * (width + 4) / (30 if width < 48 else 60)
+
+    @property
+    def least_query_work(self) -> float:
+        """What a query costs however well the data prunes."""
+        n, width = self.locations.shape
+        return 200 if width <= TREE_WIDTH else 200 + math.sqrt(n) * width / 20
+
+    def search(
+        self, queries: Data | None, k: int, context: Context, use: Callable[[Neighbors], Result]
+    ) -> list[Result]:
+        """`use` of each block of the k nearest locations. With no queries, those of the locations.
+
+        Only a few blocks exist at a time, so memory is whatever `use` keeps.
+        """
+        layout, k = self._layout, min(k, len(self))
+        if queries is None:
+            exact, shadow, homes = self.locations, layout.shadow, layout.homes()
+            order = np.arange(len(self))
+        else:
+            exact = np.require(queries, np.float64, ["C", "W"])
+            packed = self.metric != MANHATTAN
+            shadow = shadow_of(exact, layout.shadow.origin, layout.shadow.scale, context, packed)
+            homes = layout.homes_of(exact, shadow, context)
+            order = np.argsort(homes, kind="stable")
+        direct = self.metric == MANHATTAN or exact.shape[1] <= TREE_WIDTH
+        search = Search(self.locations, exact, shadow, self.metric, direct, k)
+        work = self.query_work + 40 * k
+        size = min(_BLOCK_ENTRIES // k, _BLOCK_WORK / work, max(len(order) / 8, 3e5 / work))
+        size = 16 * math.ceil(max(size, 1) / 16)
+
+        def block(start: int) -> Result:
+            some = order[start : start + size]
+            most = len(some) * max(40 * k, 400_000_000 // len(order))
+            found = find_neighbors(search, layout.leaves, some, homes, most, context.stop)
+            if found[0][-1] < 0:
+                context.check()
+                raise Unusable(
+                    "too_many_ties",
+                    "Rows have thousands of different neighbours at exactly the same distance, as "
+                    "when most columns are categories. Add a numeric column, or use fewer categories.",
+                )
+            return use(Neighbors(some, *found))
+
+        return context.map(block, range(0, len(order), size), len(order) * work)

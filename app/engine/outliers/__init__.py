@@ -1,0 +1,1 @@
+"""Outlier scores, and where to cut them."""

@@ -1,0 +1,84 @@
+"""The local outlier factor, exact under ties and duplicates."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from app.engine.context import Context
+from app.engine.kernels.jit import Data, Indices, LabelMatrix, Matrix, Vector
+from app.engine.kernels.lof import list_distances, neighborhood_means, neighborhoods
+from app.engine.neighbors.index import NeighborIndex, Neighbors
+
+_NONE = np.empty(0)
+_MOST_DISTANCES = 1 << 25  # past this many, narrow rows are measured again rather than remembered
+
+
+@dataclass(frozen=True)
+class Densities:
+    """By location, a column for each k."""
+
+    ks: Indices
+    k_distance: Matrix
+    density: Matrix  # local reachability density
+
+
+def fit_lof(index: NeighborIndex, ks: Indices, context: Context) -> tuple[Densities, Vector]:
+    """The densities, and each location's largest factor over the ks."""
+    k_distance, density, factors = (np.empty((len(index), len(ks))) for _ in range(3))
+    forget = len(index) * ks[-1] > _MOST_DISTANCES and index.locations.shape[1] <= 16
+
+    def measure(block: Neighbors) -> tuple[Neighbors, LabelMatrix]:
+        k_distance[block.queries], sizes = neighborhoods(block.starts, block.distances, ks)
+        return replace(block, distances=_NONE) if forget else block, sizes
+
+    def find_density(kept: tuple[Neighbors, LabelMatrix]) -> None:
+        block, sizes = kept
+        distances = block.distances
+        if forget:
+            distances = list_distances(
+                index.locations, block.queries, block.starts, block.locations, index.metric
+            )
+        density[block.queries] = 1 / neighborhood_means(
+            block.starts, block.locations, distances, sizes, index.counts, k_distance, 1.0
+        )
+
+    def find_factor(kept: tuple[Neighbors, LabelMatrix]) -> None:
+        block, sizes = kept
+        factors[block.queries] = neighborhood_means(
+            block.starts, block.locations, _NONE, sizes, index.counts, density, 1.0
+        )
+
+    blocks = index.search(None, int(ks[-1]) + 1, context, measure)
+    for step in (find_density, find_factor):
+        context.map(step, blocks, 2.0 * len(index) * ks.sum())
+    return Densities(ks, k_distance, density), (factors / density).max(axis=1)
+
+
+def score_lof(index: NeighborIndex, fitted: Densities, queries: Data, context: Context) -> Vector:
+    """The factors of new rows, which change nothing of what was fitted."""
+    scores = np.empty(len(queries))
+
+    def score(block: Neighbors) -> None:
+        _, sizes = neighborhoods(block.starts, block.distances, fitted.ks)
+        lists = block.starts, block.locations
+        reach = neighborhood_means(
+            *lists, block.distances, sizes, index.counts, fitted.k_distance, 0.0
+        )
+        around = neighborhood_means(*lists, _NONE, sizes, index.counts, fitted.density, 0.0)
+        scores[block.queries] = (around * reach).max(axis=1)
+
+    index.search(queries, int(fitted.ks[-1]) + 1, context, score)
+    return scores
+
+
+def k_distances(
+    index: NeighborIndex, queries: Data | None, ks: Indices, context: Context
+) -> Vector:
+    """The distance to the k-th other location, for the last k."""
+    scores = np.empty(len(index if queries is None else queries))
+
+    def measure(block: Neighbors) -> None:
+        scores[block.queries] = neighborhoods(block.starts, block.distances, ks)[0][:, -1]
+
+    index.search(queries, int(ks[-1]) + 1, context, measure)
+    return scores

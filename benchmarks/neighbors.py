@@ -1,0 +1,347 @@
+"""/outliers, /classify and /cross-validate: quality and time."""
+
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import (
+    PLAIN,
+    around_centers,
+    clock,
+    duration,
+    faster_precision,
+    form,
+    geometric_mean,
+    load,
+    npy,
+    peer,
+    serving,
+    shape,
+    show,
+)
+
+SHAPES = [(200_000, 3), (50_000, 8), (30_000, 16), (20_000, 64), (10_000, 768)]
+LIBRARIES = ("sklearn", "sklearnex", "pykdtree", "scipy", "faiss")
+
+
+def peer_search(
+    library: str, data: np.ndarray, queries: np.ndarray | None, target: np.ndarray | None
+) -> float:
+    """LOF where there are no queries, else fit and predict. The last three only search."""
+    k = 21 if queries is None else 5
+
+    def run(rows: np.ndarray, asked: np.ndarray) -> object:
+        if library == "pykdtree":
+            from pykdtree.kdtree import KDTree
+
+            return KDTree(rows).query(asked, k)
+        if library == "scipy":
+            from scipy.spatial import KDTree
+
+            return KDTree(rows).query(asked, k, workers=-1)
+        if library == "faiss":
+            import faiss
+
+            return faiss.knn(asked, rows, k)
+        module = __import__(f"{library}.neighbors").neighbors
+        if target is None:
+            return module.LocalOutlierFactor(20, n_jobs=-1).fit(rows)
+        model = (
+            module.KNeighborsClassifier if target.dtype.kind in "iu" else module.KNeighborsRegressor
+        )
+        return model(k, n_jobs=-1).fit(rows, target[: len(rows)]).predict(asked)
+
+    return faster_precision(
+        run,
+        data,
+        data if queries is None else queries,
+        warm_up=lambda rows, asked: run(rows[:300], asked[:300]),
+    )[0]
+
+
+def _contenders(rows: np.ndarray) -> list[str]:
+    """Trees on wide rows and brute force on many narrow ones take minutes, and never win."""
+    hopeless = (
+        {"pykdtree", "scipy"} if rows.shape[1] > 60 else {"faiss"} if len(rows) > 100_000 else set()
+    )
+    return [library for library in LIBRARIES if library not in hopeless]
+
+
+def _generated() -> Iterator[tuple[str, np.ndarray]]:
+    for n, width in SHAPES:
+        for kind, rows in (
+            ("clustered", around_centers(n, width, 20, 2)),
+            ("Gaussian", around_centers(n, width, 1, 0)),
+        ):
+            yield f"{shape(rows)}, {kind}", rows.astype("f4")
+
+
+def _race(
+    title: str, cases: Iterator[tuple[str, np.ndarray, np.ndarray | None, np.ndarray | None]]
+) -> None:
+    ratios = []
+
+    def measure(
+        name: str, rows: np.ndarray, queries: np.ndarray | None, target: np.ndarray | None
+    ) -> tuple[str, ...]:
+        if queries is None:
+            ours, _ = kindred.time("/outliers", npy(rows), k=20)
+        else:
+            labelled = np.column_stack([rows, target.astype(rows.dtype)])
+            task = "classification" if target.dtype.kind in "iu" else "regression"
+            ours, _ = kindred.time(
+                "/classify",
+                *form(data=npy(labelled), queries=npy(queries)),
+                target=rows.shape[1],
+                k=5,
+                task=task,
+            )
+        theirs, fastest = min(
+            (peers[library](peer_search, library, rows, queries, target), library)
+            for library in _contenders(rows)
+        )
+        ratios.append(theirs / ours)
+        return name, duration(ours), f"{duration(theirs)} ({fastest})", f"{theirs / ours:.1f}"
+
+    with serving() as kindred, ExitStack() as stack:
+        peers = {library: stack.enter_context(peer()) for library in LIBRARIES}
+        show(
+            title, ["Data", "Kindred", "Fastest peer", "Ratio"], (measure(*case) for case in cases)
+        )
+    print(f"\nGeometric mean of the ratios: {geometric_mean(ratios):.1f}.")
+
+
+def lof(data: Path) -> None:
+    cases = [*_generated(), ("shuttle", load(data, "outliers/shuttle").astype("f4"))]
+    _race("LOF, k=20", ((name, rows, None, None) for name, rows in cases))
+
+
+def _supervised(data: Path) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    for file in sorted((data / "supervised").glob("*.npz")):
+        name = f"supervised/{file.stem}"
+        target = load(data, name, "y").astype("i8" if "clf_" in name else "f8")
+        order = np.random.default_rng(0).permutation(len(target))
+        yield file.stem[4:], load(data, name)[order], target[order]
+
+
+def knn(data: Path) -> None:
+    labelled = [(name, rows, (rows[:, 0] > rows[:, 1]).astype("i8")) for name, rows in _generated()]
+    cut = (
+        (name, rows, target, len(rows) * 4 // 5)
+        for name, rows, target in [*labelled, *_supervised(data)]
+    )
+    _race(
+        "KNN, k=5: fit on four fifths, predict the rest",
+        ((name, rows[:n], rows[n:], target[:n]) for name, rows, target, n in cut),
+    )
+
+
+def grid_search(
+    rows: np.ndarray, target: np.ndarray, folds: np.ndarray
+) -> tuple[float, dict[tuple[int, str], float]]:
+    from sklearn.model_selection import GridSearchCV, PredefinedSplit
+    from sklearn.neighbors import KNeighborsClassifier
+
+    grid = {"n_neighbors": range(1, 31), "weights": ["uniform", "distance"]}
+    KNeighborsClassifier().fit(rows, target).predict(rows[:100])
+    seconds, search = clock(
+        lambda: GridSearchCV(KNeighborsClassifier(), grid, cv=PredefinedSplit(folds)).fit(
+            rows, target
+        )
+    )
+    results = search.cv_results_
+    return seconds, {
+        (p["n_neighbors"], p["weights"]): score
+        for p, score in zip(results["params"], results["mean_test_score"], strict=True)
+    }
+
+
+def neighbor_requests(_: Path) -> None:
+    rows = around_centers(100_000, 16, 20, 2)
+    target = (rows[:, 0] > rows[:, 1]).astype(int)
+    fit, query = (
+        json.dumps({"data": rows.tolist(), "target": target.tolist(), "k": 5}).encode(),
+        json.dumps({"data": [(rows[0] + 0.5).tolist()]}).encode(),
+    )
+    rates = []
+    for service in (serving(), serving(PLAIN)):
+        with service as server:
+            rates.append(
+                server.rate(f"/models/{server.json('/classify', fit)['model_id']}/predict", query)
+            )
+    rows, target, folds = rows[:10_000], target[:10_000], np.arange(10_000) % 10
+    with serving() as kindred, peer() as call:
+        options = {"target": 16, "fold_column": 17, "k": ",".join(map(str, range(1, 31)))}
+        ours, answer = kindred.time("/cross-validate", npy(np.c_[rows, target, folds]), **options)
+        theirs, scores = call(grid_search, rows, target, folds)
+    untied = [
+        result for result in answer["results"] if result["k"] % 2 or result["weights"] == "distance"
+    ]
+    equal = sum(
+        abs(result["mean"] - scores[result["k"], result["weights"]]) < 1e-12 for result in untied
+    )
+    table = [
+        (
+            "One-row predictions per second, 100k x 16 model",
+            f"{rates[0]:,.0f}",
+            f"{rates[1]:,.0f}",
+            f"{rates[0] / rates[1]:.1f}",
+        ),
+        (
+            "10 folds, k from 1 to 30, both weightings, 10k x 16",
+            duration(ours),
+            duration(theirs),
+            f"{theirs / ours:.0f}",
+        ),
+    ]
+    show("Predictions and grid search", ["Request", "Kindred", "scikit-learn", "Ratio"], table)
+    print(
+        f"\nScores equal `GridSearchCV`'s for {equal} of the {len(untied)} candidates whose votes cannot tie."
+    )
+
+
+def neighbor_defaults(_: Path) -> None:
+    def measure(n: int, width: int) -> tuple[str, ...]:
+        rows = around_centers(n, width, 20, 2)
+        body, labelled = npy(rows), npy(np.c_[rows, rows[:, 0] > rows[:, 1]])
+        fixed, auto = (kindred.time("/outliers", body, k=k, keep=False)[0] for k in (20, "auto"))
+        given, tuned = (
+            kindred.time("/classify", labelled, target=width, k=k, keep=False)[0]
+            for k in (5, "auto")
+        )
+        return (
+            shape(rows),
+            duration(fixed),
+            duration(auto),
+            f"{auto / fixed:.1f}",
+            duration(given),
+            duration(tuned),
+        )
+
+    with serving() as kindred:
+        header = [
+            "Data",
+            "LOF, k=20",
+            "LOF, k=auto",
+            "Factor",
+            "/classify, k=5",
+            "/classify, k=auto",
+        ]
+        show(
+            "What k=auto costs",
+            header,
+            (measure(*size) for size in [(20_000, 64), (50_000, 8), (200_000, 3), (1_000_000, 3)]),
+        )
+
+
+def neighbor_quality(data: Path) -> None:
+    from sklearn.ensemble import IsolationForest
+    from sklearn.metrics import roc_auc_score
+    from sklearn.model_selection import KFold
+    from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, LocalOutlierFactor
+    from sklearn.preprocessing import scale
+
+    with serving() as kindred:
+        areas = []
+        for file in sorted((data / "outliers").glob("*.npz")):
+            if not file.stem.startswith("elki"):
+                rows, truth = (
+                    scale(load(data, f"outliers/{file.stem}")),
+                    load(data, f"outliers/{file.stem}", "y"),
+                )
+                scores = [
+                    kindred.json("/outliers", npy(rows), method=method)["scores"]
+                    for method in ("lof", "knn", "ensemble")
+                ]
+                scores += [
+                    -LocalOutlierFactor().fit(rows).negative_outlier_factor_,
+                    -IsolationForest(random_state=0).fit(rows).score_samples(rows),
+                ]
+                areas.append([roc_auc_score(truth, score) for score in scores])
+        header = [
+            "`lof` (default)",
+            "`knn`",
+            "`ensemble`",
+            "scikit-learn's LOF",
+            "Its isolation forest",
+        ]
+        show(
+            f"Mean ROC AUC on {len(areas)} labelled sets, standardised",
+            header,
+            [[f"{area:.3f}" for area in np.mean(areas, axis=0)]],
+        )
+
+        name = "outliers/elki_axis_subspaces_6d"
+        scores = kindred.json("/outliers", npy(load(data, name)), k=10)["scores"]
+        gaps = (
+            scores[1292] - 1.1945314199,
+            roc_auc_score(load(data, name, "y"), scores) - 0.8921680672,
+        )
+        print(
+            f"\nAgainst ELKI's LOF test, the score differs by {abs(gaps[0]):.0e} and the ROC AUC by {abs(gaps[1]):.0e}."
+        )
+
+        def flagged(method: str, n: int) -> str:
+            rng = np.random.default_rng(n)
+            shares = [
+                np.mean(
+                    [
+                        len(
+                            kindred.json("/outliers", npy(draw(size=(n, width))), method=method)[
+                                "outliers"
+                            ]
+                        )
+                        / n
+                        for _ in range(max(3000 // n, 1))
+                    ]
+                )
+                for draw in (rng.normal, rng.uniform)
+                for width in (2, 3, 5, 10, 30, 100)
+            ]
+            return f"{max(shares):.1%}"
+
+        sizes = (100, 1000, 10_000)
+        table = [
+            (method, *(flagged(method, n) for n in sizes)) for method in ("lof", "knn", "ensemble")
+        ]
+        show(
+            "Most rows flagged in clean Gaussian or uniform data, 2 to 100 columns",
+            ["Method", *(f"{n:,} rows" for n in sizes)],
+            table,
+        )
+
+        def scores_of(name: str, rows: np.ndarray, target: np.ndarray) -> tuple[str, ...]:
+            classes, figures = target.dtype.kind == "i", []
+            for training, test in KFold(5).split(rows):
+                files = form(
+                    data=npy(np.c_[rows[training], target[training]]), queries=npy(rows[test])
+                )
+                ours = np.array(
+                    kindred.json("/classify", *files, target=rows.shape[1])["predictions"]
+                )
+                model = (KNeighborsClassifier if classes else KNeighborsRegressor)().fit(
+                    rows[training], target[training]
+                )
+                own = (
+                    (ours == target[test]).mean()
+                    if classes
+                    else 1 - np.square(ours - target[test]).mean() / target[test].var()
+                )
+                figures.append((own, model.score(rows[test], target[test])))
+            return (
+                name,
+                "accuracy" if classes else "r2",
+                *(f"{figure:.3f}" for figure in np.mean(figures, axis=0)),
+            )
+
+        show(
+            "/classify with no options, 5 folds",
+            ["Set", "Score", "Kindred", "scikit-learn's default"],
+            (scores_of(*case) for case in _supervised(data)),
+        )
+
+
+SUITES = [lof, knn, neighbor_requests, neighbor_defaults, neighbor_quality]
