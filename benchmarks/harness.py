@@ -67,8 +67,7 @@ class Server:
         method: str,
         path: str,
         body: bytes = b"",
-        content_type: str = "application/json",
-        **options: Any,
+        content_type: str = "application/json", /, **options: Any,
     ) -> tuple[int, bytes]:
         for last in (False, True):
             try:
@@ -84,7 +83,7 @@ class Server:
         raise AssertionError
 
     def post(
-        self, path: str, body: bytes, content_type: str = "application/json", **options: Any
+        self, path: str, body: bytes, content_type: str = "application/json", /, **options: Any
     ) -> bytes:
         status, answer = self.send("POST", path, body, content_type, **options)
         if status >= 300:
@@ -92,12 +91,12 @@ class Server:
         return answer
 
     def json(
-        self, path: str, body: bytes, content_type: str = "application/json", **options: Any
+        self, path: str, body: bytes, content_type: str = "application/json", /, **options: Any
     ) -> Any:
         return json.loads(self.post(path, body, content_type, **options))
 
     def time(
-        self, path: str, body: bytes, content_type: str = "application/json", **options: Any
+        self, path: str, body: bytes, content_type: str = "application/json", /, **options: Any
     ) -> tuple[float, Any]:
         """From sending the request to reading the last byte."""
         seconds, answer = clock(lambda: self.post(path, body, content_type, **options))

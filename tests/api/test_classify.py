@@ -138,7 +138,7 @@ def test_reduce_keeps_the_columns_that_matter_together(api, noise):
         "column_4",
     ]
     assert len(fit["dropped_columns"]) == noise
-    assert api.predict(fit, [{"column_1": 0.5, "column_4": -0.5}])["predictions"] == [False]
+    assert api.predict(fit, [{"column_1": 0.5, "column_4": -0.5}])["predictions"] == ["false"]
     bare = api.ok("/classify", data, target=frame["side"].to_list(), reduce=True, queries=data[:50])
     assert bare["dropped_columns"] == [
         str(column) for column in range(noise + 2) if column not in (1, 4)
