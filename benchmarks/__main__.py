@@ -3,10 +3,12 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import kmeans, neighbors, tables
+from benchmarks import choosing, kmeans, neighbors, tables
 
 SUITES = {
-    suite.__name__: suite for module in (kmeans, tables, neighbors) for suite in module.SUITES
+    suite.__name__: suite
+    for module in (kmeans, tables, neighbors, choosing)
+    for suite in module.SUITES
 }
 
 if __name__ == "__main__":

@@ -67,7 +67,9 @@ class Server:
         method: str,
         path: str,
         body: bytes = b"",
-        content_type: str = "application/json", /, **options: Any,
+        content_type: str = "application/json",
+        /,
+        **options: Any,
     ) -> tuple[int, bytes]:
         for last in (False, True):
             try:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from app.schemas.choose_k import ChooseKOptions, ChooseKResponse, CompareOptions, CompareResponse
 from app.schemas.classify import (
     ClassifyOptions,
     ClassifyResponse,
@@ -19,14 +20,19 @@ from app.schemas.models import (
     ModelList,
     PredictOptions,
     PredictResponse,
+    UpdatedModel,
+    UpdateOptions,
 )
 from app.schemas.outliers import OutliersOptions, OutliersResponse
 from app.services import datasets, models
 from app.services.call import Answer, Call
+from app.services.choose_k import choose_k
 from app.services.classify import classify
 from app.services.cluster import cluster
+from app.services.compare_inits import compare_inits
 from app.services.cross_validate import cross_validate
 from app.services.outliers import outliers
+from app.services.update import update_model
 
 _POINTS = [[0, 0], [0, 1], [9, 0], [9, 1]]
 _LABELLED = {"data": _POINTS, "target": ["west", "west", "east", "east"]}
@@ -55,6 +61,18 @@ OPERATIONS = (
     Operation(
         "POST", "/cluster", "Cluster rows", cluster,
         ClusterOptions, ClusterResponse, ("data", "centers"), {"data": _POINTS, "k": 2},
+    ),
+    Operation(
+        "POST", "/choose-k", "Find how many clusters there are", choose_k,
+        ChooseKOptions, ChooseKResponse, ("data",), {"data": _POINTS},
+    ),
+    Operation(
+        "POST", "/compare-inits", "See how much the start matters", compare_inits,
+        CompareOptions, CompareResponse, ("data",), {"data": _POINTS, "k": 2, "runs": 3},
+    ),
+    Operation(
+        "POST", "/models/{id}/update", "Fold new rows into a copy of a model", update_model,
+        UpdateOptions, UpdatedModel, ("data",), {"data": [[1, 0]]}, 201,
     ),
     Operation(
         "POST", "/outliers", "Score rows by how strange they are", outliers,

@@ -2,9 +2,11 @@
 
 import itertools
 import math
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 import numpy as np
@@ -33,6 +35,8 @@ class Context:
         self._started = time.monotonic()
         self.timeout = timeout
         self.stop = np.zeros(1, np.uint8)  # long kernels watch this
+        self.progress, self.stage_name = 0.0, "reading"
+        self._span, self._leader = (0.0, 1.0), 0
 
     def cancel(self) -> None:
         self.stop[0] = 1
@@ -45,6 +49,33 @@ class Context:
                 f"The work did not finish within {self.timeout:g} seconds. "
                 "Raise `timeout`, or ask for less work.",
             )
+
+    def report(self, share: float) -> None:
+        """That much of the current stage is done. Progress never goes back."""
+        start, stop = self._span
+        if threading.get_ident() == self._leader:
+            self.progress = max(self.progress, start + share * (stop - start))
+
+    @contextmanager
+    def stage(self, name: str, start: float, stop: float) -> Iterator[None]:
+        """A part of the current stage. Only the thread that began the first one keeps count."""
+        self._leader = self._leader or threading.get_ident()
+        if threading.get_ident() != self._leader:
+            yield
+            return
+        (low, high), outer = self._span, self.stage_name
+        self._span, self.stage_name = (low + start * (high - low), low + stop * (high - low)), name
+        try:
+            yield
+            self.report(1)
+        finally:
+            self._span, self.stage_name = (low, high), outer
+
+    def steps(self, items: Sequence[Item], name: str) -> Iterator[Item]:
+        """The items, each a stage of its own."""
+        for place, item in enumerate(items):
+            with self.stage(name, place / len(items), (place + 1) / len(items)):
+                yield item
 
     def expect(self, work: float) -> None:
         """Refuse at once what plainly cannot finish. `work` is the least that it could take."""

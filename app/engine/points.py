@@ -67,3 +67,28 @@ def rows_of(data: Data, rows: Indices, context: Context) -> Matrix:
         lambda *some: take_rows(data, rows, taken, *some), len(rows), data.shape[1] + 10
     )
     return taken
+
+
+def main_axes(data: Data, weights: Vector | None, count: int) -> tuple[Vector, Matrix]:
+    """The mean, and as rows at most `count` directions of most variance, the widest first."""
+    mean = np.average(data, axis=0, weights=weights)
+    centered = (data - mean) * (1.0 if weights is None else np.sqrt(weights)[:, None])
+    centered /= np.abs(centered).max() or 1.0
+    if data.shape[1] > 64 + count:  # a randomised range finder (Halko et al. 2011) narrows it first
+        basis = np.random.default_rng(0).normal(size=(data.shape[1], count + 12))
+        for _ in range(3):
+            basis = np.linalg.qr(centered.T @ (centered @ basis))[0]
+    else:
+        basis = np.eye(data.shape[1])
+    narrowed = centered @ basis
+    axes = (basis @ np.linalg.eigh(narrowed.T @ narrowed)[1][:, ::-1][:, :count]).T
+    return mean, axes * np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
+
+
+def count_distinct(points: Points, enough: int, context: Context) -> int:
+    """How many distinct rows have weight. Counting may stop once there are enough."""
+    for stop in (4 * enough, points.n):
+        count = len(distinct_rows(points.data[:stop][points.weights[:stop] > 0], context)[1])
+        if count >= enough:
+            break
+    return count

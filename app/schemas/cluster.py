@@ -1,29 +1,58 @@
 """POST /cluster."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from app.engine.kmeans.clustering import Method
+from app.engine.kmeans.lloyd import Stopping
 from app.engine.kmeans.search import EFFORTS
 from app.engine.kmeans.starts import STARTS
+from app.engine.kmeans.starts.common import Tuning
+from app.engine.kmeans.variants import ALGORITHMS
 from app.limits import MAX_K
-from app.schemas.common import Cell, FitOptions, FitResponse, Response
-from app.schemas.values import Amount, Column, Count, Key, Many, NotBoolean, PerRow, one_of
+from app.schemas.common import Cell, FitOptions, FitResponse, Options, Response
+from app.schemas.values import (
+    Amount,
+    Auto,
+    Column,
+    Count,
+    Key,
+    Many,
+    NotBoolean,
+    PerRow,
+    Positive,
+    Share,
+    one_of,
+)
 
 K = Annotated[int, Field(ge=1, le=MAX_K), NotBoolean]
 Init = Annotated[str, one_of(*STARTS)]
 Effort = Annotated[str, one_of(*EFFORTS)]
 
 
-class ClusterOptions(FitOptions):
-    k: K | None = Field(None, description="The number of clusters")
-    algorithm: Annotated[str, one_of("kmeans")] = "kmeans"
-    init: Init = Field(
-        "auto", description="`auto` searches for the global optimum; a named start runs once"
+class Weighted(Options):
+    sample_weight: PerRow | None = Field(None, description="A column, or a weight for each row")
+
+
+class StartOptions(Options):
+    """The starts' own parameters, whose distances are in the prepared space, and when to stop."""
+
+    effort: Effort = Field("standard", description="`auto`: how hard it searches, counted in work")
+    theta: Share | None = Field(
+        None,
+        description="`maximin` under `k=auto`: stop below this share of the first distance (0.5)",
     )
-    effort: Effort = Field("standard", description="How hard `init=auto` searches, counted in work")
-    n_init: Annotated[Count, Field(le=10_000)] = Field(
-        1, description="Independent runs, of which the best is kept"
+    d1: Positive | None = Field(
+        None, description="`density`: the radius within which rows are counted"
+    )
+    d2: Positive | None = Field(None, description="`density`: the least distance between centres")
+    t1: Positive | None = Field(None, description="`canopy`: rows this near join a canopy")
+    t2: Positive | None = Field(None, description="`canopy`: rows this near also leave the pool")
+    k_start: K | None = Field(None, description="`merge`: how many centres to begin with")
+    merge_distance: Positive | None = Field(
+        None, description="`merge` under `k=auto`: merge centres closer than this"
     )
     max_iter: Annotated[Count, Field(le=1_000_000)] = Field(
         300, description="Iterations on all rows, per run"
@@ -33,20 +62,88 @@ class ClusterOptions(FitOptions):
         description="Stop when the centres' squared shift is under this share of the error per row",
     )
     max_inertia: Amount | None = Field(None, description="Stop once the error is this low")
-    sample_weight: PerRow | None = Field(None, description="A column, or a weight for each row")
+
+    def method(self, init: str) -> Method:
+        tuning = Tuning(**{name: getattr(self, name) for name in STARTS[init].options})
+        return Method(init, tuning, stopping=Stopping(self.max_iter, self.tol, self.max_inertia))
+
+    def check_starts(self, inits: Sequence[str], k: int | str) -> None:
+        for init, start in STARTS.items():
+            if init not in inits and (idle := self.given(*start.options)):
+                raise ValueError(f"`{idle[0]}` applies to `init={init}` only.")
+        if isinstance(k, int) and (idle := self.given("theta", "merge_distance")):
+            raise ValueError(f"`{idle[0]}` decides k, so it needs `k=auto`.")
+        if self.t1 is not None and self.t1 <= (self.t2 or 0):
+            raise ValueError("`t1` must be larger than `t2`.")
+        if isinstance(k, int) and (self.k_start or k) < k:
+            raise ValueError("`k_start` must be at least k.")
+
+
+class ClusterOptions(StartOptions, Weighted, FitOptions):
+    k: K | Auto = Field(
+        "auto", description="The number of clusters; `auto` decides as /choose-k does"
+    )
+    algorithm: Annotated[str, one_of(*ALGORITHMS)] = "kmeans"
+    init: Init = Field(
+        "auto", description="`auto` searches for the global optimum; a named start runs once"
+    )
+    init_labels: PerRow | None = Field(
+        None, description="A rough group for each row, whose means are the start"
+    )
+    n_init: Annotated[Count, Field(le=10_000)] = Field(
+        1, description="Independent runs, of which the best is kept"
+    )
+    fuzziness: Annotated[float, Field(ge=1.01, le=20), NotBoolean] = Field(
+        2.0, description="For `fuzzy` and `possibilistic`"
+    )
+    sample_size: Count | None = Field(
+        None, description="Fit each run on a sample this large, and keep the best on all rows"
+    )
+    remove_outliers: Annotated[bool | Share, Field(union_mode="left_to_right")] = Field(
+        False, description="`true` or a share: LOF sets rows aside first, with the label -1"
+    )
+    min_size: Count | None = None
+    max_size: Count | None = None
     align_to: Key | None = Field(
         None, description="An earlier model whose cluster numbers, and by default whose k, to keep"
     )
     compare_to: Column | None = Field(
         None, description="A column of known groups to cross with the clusters"
     )
-    include: Many[Literal["distances", "center_distances"]] = []
+    include: Many[
+        Literal[
+            "distances", "center_distances", "memberships", "silhouette", "canopies", "segments"
+        ]
+    ] = []
 
     @model_validator(mode="after")
     def _nothing_idle(self) -> Self:
-        if self.given("effort") and self.init != "auto":
-            raise ValueError("`effort` applies to `init=auto` only.")
+        if not self.model_fields_set - {"k"}:
+            return self
+        self.check_starts([self.init], self.k)
+        own = ALGORITHMS[self.algorithm]
+        others = {name for algorithm in ALGORITHMS.values() for name in algorithm.options} - set(
+            own.options
+        )
+        if idle := self.given(*sorted(others)):
+            raise ValueError(f"`{idle[0]}` has no effect with `algorithm={self.algorithm}`.")
+        for extra, has, needs in (
+            ("memberships", own.memberships, "a fuzzy, possibilistic or probabilistic `algorithm`"),
+            ("canopies", self.init == "canopy", "`init=canopy`"),
+            ("segments", self.algorithm == "segments", "`algorithm=segments`"),
+        ):
+            if extra in self.include and not has:
+                raise ValueError(f"`include={extra}` needs {needs}.")
+        if self.algorithm == "segments" and self.metric == "cosine":
+            raise ValueError(
+                "Segments do not lie on a sphere, so they cannot take `metric=cosine`."
+            )
         return self
+
+
+class Canopy(Response):
+    center: list[float]
+    rows: list[int]
 
 
 class ColumnSummary(Response):
@@ -106,9 +203,21 @@ class ClusterResponse(FitResponse):
     )
     center_columns: list[str]
     inertia: float = Field(description="The sum of squared distances, in the prepared space")
+    objective: float | None = Field(
+        None, description="What an algorithm other than `kmeans` minimised"
+    )
+    confidence: Literal["high", "medium", "low"] | None = Field(None, description="Under `k=auto`")
+    reason: str | None = None
     n_iter: int
     converged: bool
     clusters: list[Cluster]
     comparison: Comparison | None = None
     distances: list[float | None] | None = None
     center_distances: list[list[float] | None] | None = None
+    memberships: list[list[float] | None] | None = None
+    segments: list[list[list[float]]] | None = Field(None, description="Each segment's two ends")
+    silhouette: float | None = None
+    silhouette_rows: int | None = Field(None, description="Fewer than all where it is an estimate")
+    canopies: list[Canopy] | None = None
+    t1: float | None = None
+    t2: float | None = None

@@ -1,9 +1,9 @@
 """The options and response fields that routes share."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from app.engine.kernels.exact import METRICS
 from app.schemas.values import Column, Count, Key, Many, Name, NotBoolean, Positive, one_of
@@ -126,6 +126,12 @@ class Naming(Options):
 
 class FitOptions(Naming, PreparationOptions):
     keep: bool = Field(True, description="`false` registers no model")
+
+    @model_validator(mode="after")
+    def _named_and_kept(self) -> Self:
+        if self.name is not None and not self.keep:
+            raise ValueError("`name` needs a model, and `keep=false` registers none.")
+        return self
 
 
 class NeighborOptions(FitOptions):

@@ -5,17 +5,20 @@ from typing import Any, Literal
 from pydantic import Field
 
 from app.schemas.classify import Predictions
+from app.schemas.cluster import Weighted
 from app.schemas.common import (
     Cell,
     ColumnRole,
     DataOptions,
+    Naming,
     PageOptions,
     Preparation,
     Response,
     RowsResponse,
+    UploadOptions,
     WarningNote,
 )
-from app.schemas.values import Key, Many
+from app.schemas.values import Key, Many, PerRow
 
 
 class PredictOptions(DataOptions):
@@ -33,6 +36,13 @@ class PredictResponse(Predictions, RowsResponse):
     threshold: float | None = None
     scores: list[float | None] | None = None
     outliers: list[int] | None = None
+
+
+class UpdateOptions(Naming, Weighted, UploadOptions):
+    dataset: Key | None = Field(None, description="A stored data set, in place of `data`")
+    target: PerRow | None = Field(
+        None, description="For a KNN model; by default the column that it was fitted with"
+    )
 
 
 class ListOptions(PageOptions):
@@ -53,6 +63,10 @@ class ModelSummary(Response):
 class ModelDescription(ModelSummary):
     preparation: Preparation
     details: dict[str, Any] = Field(description="What was fitted; the fields depend on `kind`")
+
+
+class UpdatedModel(ModelDescription):
+    warnings: list[WarningNote]
 
 
 class ModelList(Response):

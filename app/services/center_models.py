@@ -7,33 +7,55 @@ import numpy as np
 
 from app.engine.context import Context
 from app.engine.kernels.jit import Labels, Vector
-from app.engine.kmeans.fit import Clustering
-from app.engine.kmeans.nearest import nearest_centers, squared_distances
+from app.engine.kmeans.clustering import Clustering
+from app.engine.kmeans.nearest import squared_distances
+from app.engine.kmeans.variants import ALGORITHMS
+from app.engine.points import Points
 from app.limits import check_result
 from app.registry.entries import Model
-from app.services.call import Answer, Sheet
+from app.schemas.choose_k import ChooseKOptions, CompareOptions
+from app.services.call import Answer, Call, Sheet
+from app.services.fitting import recipe_of, sample_weights
 from app.tables.apply import Prepared
 from app.tables.plan import Plan
+from app.tables.prepare import Preparer
 
 
-def center_model(plan: Plan, result: Clustering, numbers: Labels) -> Model:
+def points_of(call: Call, options: ChooseKOptions | CompareOptions) -> tuple[Prepared, Points]:
+    table = call.table(options, options.dataset)
+    weights = sample_weights(table, options.sample_weight)
+    prepared = Preparer(table, recipe_of(options, "sample_weight"), call.context).prepare(
+        weights=weights
+    )
+    prepared.make_room()
+    return prepared, Points.of(
+        prepared.matrix, call.context, prepared.select(weights), options.metric == "cosine"
+    )
+
+
+def center_model(
+    plan: Plan, result: Clustering, numbers: Labels, algorithm: str = "kmeans"
+) -> Model:
     """Centres stay in the engine's order, which settles ties; `numbers` is what callers see."""
     facts = {"n_rows": len(result.labels), "k": len(numbers), "inertia": result.inertia}
-    arrays: dict[str, Any] = {
-        "centers": result.centers,
-        "numbers": numbers,
-        "weights": result.spread.weight,
-    }
-    return Model("kmeans", plan, facts, arrays)
+    return Model(
+        algorithm, plan, facts, result.shape | {"numbers": numbers, "weights": result.spread.weight}
+    )
 
 
 def shown_centers(model: Model) -> dict[str, Any]:
-    centers = model.arrays["centers"][model.arrays["numbers"].argsort()]
-    steps = model.plan.steps
-    return {
+    arrays, steps, order = model.arrays, model.plan.steps, model.arrays["numbers"].argsort()
+    centers = arrays["centers"][order]
+    shown = {
         "center_columns": model.plan.column_names,
         "centers": steps.backward(centers) if steps.changes_values else centers,
     }
+    if "axes" in arrays:
+        reach = (arrays["axes"] * arrays["halves"][:, None])[order]
+        shown["segments"] = np.stack(
+            [steps.backward(centers - reach), steps.backward(centers + reach)], axis=1
+        )
+    return shown
 
 
 def describe_centers(model: Model) -> dict[str, Any]:
@@ -52,21 +74,22 @@ def center_extras(
         extras["center_distances"] = prepared.spread(
             np.sqrt(squared_distances(prepared.matrix, centers, context))
         )
+    memberships = ALGORITHMS[model.kind].memberships
+    if "memberships" in include and memberships is not None:
+        check_result(len(squared), model.facts["k"], "memberships")
+        shares = memberships(prepared.matrix, model.arrays, context)
+        extras["memberships"] = prepared.spread(
+            shares.take(model.arrays["numbers"].argsort(), axis=1)
+        )
     return extras
-
-
-def center_sheet(prepared: Prepared, body: dict[str, Any], squared: Vector) -> Sheet:
-    results = {"cluster": body["labels"], "distance": prepared.spread(np.sqrt(squared))}
-    return Sheet(results, prepared.table)
 
 
 def predict_centers(
     model: Model, prepared: Prepared, include: Sequence[str], context: Context
 ) -> Answer:
-    labels, squared = nearest_centers(prepared.matrix, model.arrays["centers"], context)
+    labels, squared = ALGORITHMS[model.kind].locate(prepared.matrix, model.arrays, context)
     body = {"labels": prepared.spread(model.arrays["numbers"][labels])}
     body |= center_extras(model, prepared, squared, ["distances", *include], context)
     return Answer(
-        body,
-        Sheet({"cluster": body["labels"], "distance": body["distances"]}, prepared.table),
+        body, Sheet({"cluster": body["labels"], "distance": body["distances"]}, prepared.table)
     )

@@ -3,7 +3,8 @@
 import numpy as np
 
 from app.engine.kernels.jit import Data, Indices, Matrix
-from app.engine.kmeans.fit import Clustering, Method, fit_kmeans
+from app.engine.kmeans.clustering import Clustering, Method
+from app.engine.kmeans.fit import fit_kmeans
 from app.engine.kmeans.nearest import nearest_centers
 from app.engine.kmeans.starts.common import Tuning
 from app.engine.points import Points, distinct_rows

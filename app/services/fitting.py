@@ -11,7 +11,7 @@ from app.engine.kernels.jit import Vector
 from app.engine.neighbors.index import NeighborIndex
 from app.errors import Notice, Unusable, quoted
 from app.registry.entries import Model, timestamp
-from app.schemas.common import DataOptions, FitOptions, PreparationOptions
+from app.schemas.common import DataOptions, Naming, PreparationOptions
 from app.services.call import Call
 from app.tables.apply import Prepared
 from app.tables.cells import Cells
@@ -20,6 +20,8 @@ from app.tables.plan import Plan
 from app.tables.prepare import Recipe
 from app.tables.roles import Choices
 from app.tables.table import Reading, Table
+
+UNREGISTERED = {"model_id": None, "expires_at": None}
 
 
 def recipe_of(options: PreparationOptions, *claims: str) -> Recipe:
@@ -115,14 +117,10 @@ def about_rows(prepared: Prepared, ids: Any, notices: list[Notice] | None = None
     return fields if ids is None else fields | {"ids": ids}
 
 
-def register(call: Call, options: FitOptions, model: Model) -> dict[str, Any]:
+def register(call: Call, options: Naming, model: Model) -> dict[str, Any]:
     """The first fields of a fit's response."""
-    if not options.keep:
-        if options.name is not None:
-            raise Unusable(
-                "invalid_option", "`name` needs a model, and `keep=false` registers none."
-            )
-        return {"model_id": None, "expires_at": None}
+    if not getattr(options, "keep", True):
+        return UNREGISTERED
     call.context.check()
     summary = {"n_rows": model.facts["n_rows"], "k": model.facts["k"]}
     entry = call.registry.add_model(model, options.name, summary)

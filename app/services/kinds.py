@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from app.engine.context import Context
+from app.engine.kmeans.variants import ALGORITHMS
 from app.registry.entries import Model
 from app.services.call import Answer
 from app.services.center_models import describe_centers, predict_centers
@@ -27,12 +28,15 @@ def _search_work(model: Model) -> float:
 
 
 KINDS = {
-    "kmeans": Kind(
-        predict_centers,
-        describe_centers,
-        ("distances", "center_distances"),
-        lambda model: model.arrays["centers"].size,
-    ),
+    **{
+        name: Kind(
+            predict_centers,
+            describe_centers,
+            ("distances", "center_distances", *["memberships"] * bool(algorithm.memberships)),
+            lambda model: model.arrays["centers"].size,
+        )
+        for name, algorithm in ALGORITHMS.items()
+    },
     "outliers": Kind(predict_outliers, lambda _: {}, (), _search_work),
     "knn": Kind(predict_neighbors, lambda _: {}, ("neighbors",), _search_work),
 }

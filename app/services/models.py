@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from app.errors import Unusable, listed, quoted
-from app.registry.entries import Entry
+from app.registry.entries import Entry, Model
 from app.schemas.common import Options
 from app.schemas.models import ListOptions, PredictOptions
 from app.services.call import Answer, Call
@@ -44,9 +44,12 @@ def list_models(call: Call, options: ListOptions) -> Answer:
 
 
 def describe_model(call: Call, _: Options) -> Answer:
-    entry, model = call.registry.model(call.key)
+    return Answer(description(*call.registry.model(call.key)))
+
+
+def description(entry: Entry, model: Model) -> dict[str, Any]:
     details = model.facts | KINDS[model.kind].describe(model)
-    return Answer(_summary(entry) | {"preparation": model.plan.describe(), "details": details})
+    return _summary(entry) | {"preparation": model.plan.describe(), "details": details}
 
 
 def delete_model(call: Call, _: Options) -> Answer:

@@ -117,11 +117,9 @@ def _voter_of(model: Model, context: Context) -> Voter:
 
 def _as_labels(model: Model, values: Vector) -> Any:
     classes = model.facts["classes"]
-    return (
-        values
-        if classes is None
-        else list(map(classes.__getitem__, values.astype(np.int64).tolist()))
-    )
+    if classes is None:
+        return values
+    return np.array(classes, object)[values.astype(np.int64)].tolist()
 
 
 def about_voting(model: Model) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from app.errors import Unusable, quoted
 from app.schemas.classify import TargetOptions
 from app.services.fitting import per_row
 from app.tables.apply import LARGEST
-from app.tables.cells import Cells
+from app.tables.cells import Cells, whole_if_so
 from app.tables.table import Table
 
 _FEW_VALUES = 30
@@ -79,6 +79,11 @@ def _classes(cells: Cells, given: str | list[Any]) -> tuple[Vector, list[Any]]:
             "too_many_categories",
             f"The target {quoted(cells.name)} has {cells.n_distinct:,} classes; the limit is {_MOST_CLASSES:,}.",
         )
+    if isinstance(given, str) and cells.series.dtype.is_float():
+        numbers = cells.numbers
+        known = np.unique(numbers[~np.isnan(numbers)])
+        places = np.where(np.isnan(numbers), np.nan, known.searchsorted(numbers))
+        return places, [*map(whole_if_so, known.tolist())]
     levels = cells.labels
     classes = levels.values
     if isinstance(given, list):
@@ -88,8 +93,13 @@ def _classes(cells: Cells, given: str | list[Any]) -> tuple[Vector, list[Any]]:
             given[row] if type(given[row]) is not type(shown) else shown
             for row, shown in zip(firsts.tolist(), classes, strict=False)
         ]
-    order = sorted(
-        range(len(classes)), key=lambda place: (isinstance(classes[place], str), classes[place])
-    )
+    order = class_order(classes)
     places = np.append(np.argsort(order), np.nan)
     return places[levels.codes], [classes[place] for place in order]
+
+
+def class_order(classes: list[Any]) -> list[int]:
+    """Numbers before text, each in their own order."""
+    return sorted(
+        range(len(classes)), key=lambda place: (isinstance(classes[place], str), classes[place])
+    )

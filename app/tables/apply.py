@@ -1,6 +1,6 @@
 """Applying a plan: from encoded columns to the matrix that the engine sees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,10 @@ class Prepared:
         if self._source is None:
             self._source = encode_for(self.plan, self.table)
         return self._source
+
+    def narrowed(self, places: Indices) -> "Prepared":
+        """With only these rows of the matrix."""
+        return replace(self, matrix=self.matrix[places], kept=self.rows(places))
 
     def make_room(self) -> None:
         """Before the engine runs: a large file is not held as text, columns and matrix at once."""

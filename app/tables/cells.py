@@ -35,13 +35,21 @@ class Levels:
     counts: list[int]
 
 
+def whole_if_so(value: float) -> float:
+    return int(value) if value.is_integer() and abs(value) < 2**53 else value
+
+
 def key_of(value: object) -> str:
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
-        value = int(value)
+    value = whole_if_so(value) if isinstance(value, float) else value
     if not isinstance(value, str):
         return str(value).lower()
     is_padded_number = re.fullmatch(r"\s*-?\d{1,15}\.\d*0\s*", value)
     return key_of(float(value)) if is_padded_number else fold(value).rstrip(".")
+
+
+def label_key(value: object) -> str:
+    """Among classes or groups, `a` and `A` may well be two."""
+    return value if isinstance(value, str) and len(value) == 1 else key_of(value)
 
 
 class Cells:
@@ -50,8 +58,14 @@ class Cells:
     def __init__(self, table: Table, position: int) -> None:
         self.table, self.position = table, position
         self.name = table.names[position]
-        self.series = table.column(position)
-        self.is_text = isinstance(self.series.dtype, pl.String | pl.Categorical | pl.Enum | pl.Null)
+
+    @cached_property
+    def series(self) -> pl.Series:
+        return self.table.column(self.position)
+
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self.series.dtype, pl.String | pl.Categorical | pl.Enum | pl.Null)
 
     @cached_property
     def sample(self) -> list[str]:
@@ -65,9 +79,9 @@ class Cells:
 
     @cached_property
     def kind(self) -> Kind:
-        dtype = self.series.dtype
-        if dtype.is_numeric():
+        if self.table.is_numeric(self.position):
             return "number"
+        dtype = self.series.dtype
         if dtype.is_temporal():
             return "date"
         if isinstance(dtype, pl.List | pl.Array) and dtype.inner.is_numeric():
@@ -180,10 +194,7 @@ class Cells:
 
     @property
     def labels(self) -> Levels:
-        """As classes or groups, among which `a` and `A` may well be two."""
-        return self._levels(
-            lambda value: value if isinstance(value, str) and len(value) == 1 else key_of(value)
-        )
+        return self._levels(label_key)
 
     def _levels(self, key: Callable[[Any], str]) -> Levels:
         numeric = self.kind == "number" and self.strays is None
@@ -208,10 +219,7 @@ class Cells:
             else series.gather(rows).to_list()
         )
         if numeric:
-            values = [
-                int(value) if value.is_integer() and abs(value) < 2**53 else value
-                for value in values
-            ]
+            values = list(map(whole_if_so, values))
         place_of = np.full(len(first), -1, np.int32)
         place_of[raw[rows]] = np.arange(len(rows))
         return _merge_spellings(place_of[raw], values, list(map(key, values)))

@@ -26,9 +26,19 @@ class Encoded:
     features: tuple[Feature, ...]
     positions: list[int]  # in this table
     values: list[Data | Labels]
+    block: Data | None = None  # all of them side by side, where the table has them so already
 
     @classmethod
     def of(cls, table: Table, features: tuple[Feature, ...], columns: Sequence[Cells]) -> "Encoded":
+        if table.grid is not None and all(feature.kind == "number" for feature in features):
+            positions = [cells.position for cells in columns]
+            unbroken = positions == list(range(positions[0], positions[-1] + 1))
+            block = (
+                table.grid[:, positions[0] : positions[-1] + 1]
+                if unbroken
+                else table.grid.take(positions, axis=1)
+            )
+            return cls(table, features, positions, list(block.T[:, :, None]), block)
         check_shape(table.n_rows, sum(feature.width for feature in features))
         values = [_values(feature, cells) for feature, cells in zip(features, columns, strict=True)]
         return cls(table, features, [cells.position for cells in columns], values)
@@ -36,7 +46,7 @@ class Encoded:
     def matrix(self, context: Context) -> Data:
         """Categories are one-hot. The caller's own array comes back where nothing is to be done."""
         if self.is_shared:
-            return self.values[0]
+            return np.ascontiguousarray(self.values[0] if self.block is None else self.block)
         places = spans(self.features)
         n, width = self.table.n_rows, places[-1][1].stop
         matrix, step = np.zeros((n, width)), max(_BLOCK_CELLS // width, 256)
@@ -55,7 +65,9 @@ class Encoded:
 
     @property
     def is_shared(self) -> bool:
-        return len(self.features) == 1 and self.features[0].kind != "category"
+        return self.block is not None or (
+            len(self.features) == 1 and self.features[0].kind != "category"
+        )
 
     def place(self, row: int, column: int) -> str:
         """The cell behind a prepared column."""
@@ -106,8 +118,6 @@ def encode_for(plan: Plan, table: Table) -> Encoded:
         positions = own
     else:
         raise _wrong_width(len(own), len(features), f" ({listed(f.name for f in features)})")
-    if table.grid is not None and all(feature.kind == "number" for feature in features):
-        return Encoded(table, features, positions, [table.grid[:, [p]] for p in positions])
     return Encoded.of(table, features, [Cells(table, position) for position in positions])
 
 

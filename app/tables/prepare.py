@@ -173,7 +173,7 @@ class Preparer:
         table, features = self._table, self.source.features
         logged = (
             {f.position for f, span in spans(features) if steps.logged[span].any()}
-            if self._roles
+            if steps.logged.any()
             else set()
         )
         columns = tuple(

@@ -167,6 +167,9 @@ class Grid(Table):
     def column(self, position: int) -> pl.Series:
         return pl.Series(self.grid[:, position])
 
+    def is_numeric(self, position: int) -> bool:
+        return True
+
     @property
     def nbytes(self) -> int:
         return self.grid.nbytes

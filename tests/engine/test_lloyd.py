@@ -8,10 +8,12 @@ from sklearn.cluster import KMeans
 
 from app.engine.context import Context, Workers
 from app.engine.kernels.board import ERROR, MEMBERS, WEIGHT
-from app.engine.kmeans.fit import Method, fit_kmeans, run_from
+from app.engine.kmeans.clustering import Method
+from app.engine.kmeans.fit import fit_kmeans
 from app.engine.kmeans.lloyd import Stopping
 from app.engine.kmeans.nearest import nearest_centers
 from app.engine.kmeans.partition import Partition
+from app.engine.kmeans.variants.plain import run_from
 from app.engine.points import Points
 from tests.support import blobs
 

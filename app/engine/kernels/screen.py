@@ -147,9 +147,8 @@ def vacant_panels(count: int, stride: int) -> Cube32:
     buffer = np.zeros(size + LANES, np.float32)
     skip = (-np.int64(buffer.ctypes.data) % 64) // 4  # a load that spans two cache lines is slow
     panels = buffer[skip : skip + size].reshape((count, stride, LANES))
-    for panel in range(count):
-        for lane in range(LANES):
-            panels[panel, stride - 1, lane] = VACANT
+    for lane in range(LANES):
+        panels[:, stride - 1, lane].fill(VACANT)
     return panels
 
 

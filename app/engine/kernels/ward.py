@@ -25,7 +25,8 @@ def _find_partner(
 
 
 @kernel
-def merge_down(centers: Matrix, weights: Vector, k: int) -> Matrix:
+def _merge(centers: Matrix, weights: Vector, k: int) -> tuple[Matrix, Vector]:
+    paid = np.zeros(len(centers))
     centers, weights, count = centers.copy(), weights.copy(), len(centers)
     partner, cost = np.zeros(count, np.int64), np.full(count, np.inf)
     for a in range(count):
@@ -49,6 +50,7 @@ def merge_down(centers: Matrix, weights: Vector, k: int) -> Matrix:
         if weights[b] > 0:
             for t in range(centers.shape[1]):
                 centers[a, t] += (centers[b, t] - centers[a, t]) * (weights[b] / weights[a])
+        paid[len(centers) - count] = cost[cheapest]
         count -= 1
         copy_row(centers, count, centers, b)
         weights[b], partner[b], cost[b] = weights[count], partner[count], cost[count]
@@ -57,4 +59,14 @@ def merge_down(centers: Matrix, weights: Vector, k: int) -> Matrix:
                 partner[c] = -1
             elif partner[c] == count:
                 partner[c] = b
-    return centers[:count]
+    return centers[:count], paid[: len(centers) - count]
+
+
+@kernel
+def merge_down(centers: Matrix, weights: Vector, k: int) -> Matrix:
+    return _merge(centers, weights, k)[0]
+
+
+def merge_costs(centers: Matrix, weights: Vector) -> Vector:
+    """What each merge adds to the error, on the way down to one cluster."""
+    return _merge(centers, weights, 1)[1]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from app.engine.context import Context
 from app.engine.kernels.board import ERROR, MEMBERS, WEIGHT
 from app.engine.kernels.totals import means
 from app.engine.kmeans.partition import Partition
@@ -17,7 +18,7 @@ class Stopping:
     max_inertia: float | None = None
 
 
-def lloyd(partition: Partition, stopping: Stopping) -> tuple[int, bool]:
+def lloyd(partition: Partition, stopping: Stopping, context: Context) -> tuple[int, bool]:
     """Move the partition's centres until a rule stops them: (iterations, whether it converged).
 
     However it stops, no cluster is empty and every row has the label of its nearest centre.
@@ -25,6 +26,7 @@ def lloyd(partition: Partition, stopping: Stopping) -> tuple[int, bool]:
     spherical = partition.points.spherical
     _fill_empty_clusters(partition)
     for iteration in range(1, stopping.max_iter + 1):
+        context.report(iteration / (iteration + 20))
         centers = means(partition.centers, partition.totals, spherical, True)
         shift = float(np.square(centers - partition.centers).sum())
         moved = partition.move_to(centers)
@@ -57,9 +59,9 @@ def _fill_empty_clusters(partition: Partition) -> bool:
     return refilled
 
 
-def too_few_rows(k: int, distinct: int) -> Unusable:
+def too_few_rows(k: int, distinct: int, where: str = "") -> Unusable:
     rows = "1 distinct row" if distinct == 1 else f"{distinct} distinct rows"
     return Unusable(
         "too_few_rows",
-        f"k is {k}, but there are only {rows} to cluster. Use k of at most {distinct}.",
+        f"k is {k}, but there are only {rows}{where}. Use k of at most {distinct}.",
     )

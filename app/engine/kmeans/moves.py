@@ -6,7 +6,8 @@ import numpy as np
 
 from app.engine.context import Context
 from app.engine.kernels.breathing import Problem, Solution, descend, shrink, split
-from app.engine.kernels.chance import new_state
+from app.engine.kernels.chance import draw_rows, new_state
+from app.engine.kernels.exact import own_distances
 from app.engine.kernels.jit import Matrix
 from app.engine.kernels.seeding import scatter_centers
 from app.engine.kernels.walk import GLANCE, MOST_STEPS, ROUGH, breath, fresh_start, walk
@@ -35,6 +36,20 @@ class Walker:
         self, centers: Matrix, steps: int = MOST_STEPS, tol: float = ROUGH, hartigan: bool = False
     ) -> Solution:
         return descend(self.problem, centers, steps, tol, hartigan, math.inf)
+
+    def refine(self, centers: Matrix, goal: float = math.inf) -> Solution:
+        """To the bottom, unless the pace shows that the error will not get below `goal`."""
+        return descend(self.problem, centers, MOST_STEPS, 1e-5, True, goal)
+
+    def swapped(self, solution: Solution, count: int) -> Matrix:
+        """The centres, with some moved onto rows that lie far from their own."""
+        data, weights = self.problem[:2]
+        centers, squared = solution.centers.copy(), np.empty(len(data))
+        own_distances(data, centers, solution.labels, squared, 0, len(data))
+        rows = draw_rows(weights, squared, count, self._state)
+        anywhere = np.ones(len(centers))
+        centers[draw_rows(anywhere, anywhere, len(rows), self._state)] = data[rows]
+        return centers
 
     def polish(self, solution: Solution) -> Solution:
         return self.settle(solution.centers, tol=1e-6, hartigan=True)

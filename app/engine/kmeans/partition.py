@@ -10,7 +10,7 @@ from app.engine.kernels.assign import assign, new_bounds
 from app.engine.kernels.board import ERROR, EXTRA_COLUMNS, WEIGHT, arrange, move_centers, new_board
 from app.engine.kernels.exact import own_distances
 from app.engine.kernels.jit import Indices, Labels, Matrix, Vector
-from app.engine.kernels.totals import CANCELLED, describe_clusters, recount
+from app.engine.kernels.totals import CANCELLED, describe_clusters, means, recount
 from app.engine.points import Points
 
 _NO_TOTALS = np.empty((0, 0))
@@ -32,6 +32,10 @@ class Spread:
     @classmethod
     def of(cls, labels: Labels, squared: Vector, weights: Vector, k: int) -> "Spread":
         return cls(squared, *describe_clusters(labels, squared, weights, k))
+
+    @property
+    def mean_distance(self) -> Vector:
+        return self.summed_distance / np.where(self.weight > 0, self.weight, np.inf)
 
     @property
     def squared_radius(self) -> Vector:
@@ -141,3 +145,15 @@ class Partition:
         for part, _ in done:
             totals += part
         return [result for _, result in done]
+
+
+def group_means(
+    points: Points, labels: Labels, k: int, near: Matrix | None = None
+) -> tuple[Matrix, Vector]:
+    """Each group's mean and weight. Sums are exact to rounding when taken from `near` the means."""
+    centers = np.tile(points.shadow.origin, (k, 1)) if near is None else near
+    for _ in range(2 if near is None else 1):
+        totals = np.zeros((k, points.width + EXTRA_COLUMNS))
+        recount(points.data, points.weights, centers, labels, totals, 0, points.n)
+        centers = means(centers, totals, points.spherical, False)
+    return centers, totals[:, WEIGHT].copy()

@@ -5,11 +5,16 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from app.engine.context import Context
-from app.engine.kernels.breathing import Solution
+from app.engine.kernels.breathing import Solution, step_work
 from app.engine.kmeans.moves import Walker
 from app.engine.points import Points
 
 Recipe = Callable[[Walker], Solution]  # makes one child; all chance but the walker's is spent
+
+
+def lifetime_work(summary: Points, k: int) -> float:
+    """What the `genetic` and `immune` starts may spend."""
+    return max(1.2e9, 2000 * step_work(summary.n, summary.width, k))
 
 
 class Nursery:

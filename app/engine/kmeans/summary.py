@@ -1,5 +1,7 @@
 """A small weighted stand-in for large data, on which the global search can afford to work."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from app.engine.context import Context
@@ -39,3 +41,21 @@ def summarize(
 
 def subset(points: Points, rows: Indices, weights: Vector, context: Context) -> Points:
     return Points.of(rows_of(points.data, rows, context), context, weights, points.spherical)
+
+
+def sample_of(points: Points, size: int, rng: np.random.Generator, context: Context) -> Points:
+    """At most `size` of the rows that have weight, each as likely as any other, in their order."""
+    rows = np.flatnonzero(points.weights)
+    if len(rows) > size:
+        rows = np.sort(rng.choice(rows, size, replace=False))
+    return subset(points, rows, points.weights[rows], context)
+
+
+def stages_of(
+    points: Points, k: int, rng: np.random.Generator, context: Context
+) -> Iterator[Points]:
+    """Summaries of growing size, on which a slow loop can do most of its creeping."""
+    size = max(8000, 200 * k)
+    while size < points.n / 4:
+        yield summarize(points, size, k, rng, context)
+        size *= 12

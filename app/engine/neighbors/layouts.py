@@ -115,7 +115,9 @@ def cell_layout(data: Data, distinct: Indices, metric: int, context: Context) ->
 def _panels(
     shadow: Shadow, leaf_rows: Indices, leaf_panels: Indices, boxes: Cube32, context: Context
 ) -> Cube32:
-    panels, leaves = vacant_panels(int(leaf_panels[-1]), shadow.rows.shape[1]), len(leaf_rows) - 1
+    # Run by NumPy, whose large arrays get huge pages and so fill several times faster.
+    vacant = vacant_panels.py_func  # type: ignore[attr-defined]
+    panels, leaves = vacant(int(leaf_panels[-1]), shadow.rows.shape[1]), len(leaf_rows) - 1
     context.over_rows(
         lambda *some: fill_leaves(shadow.rows, leaf_rows, leaf_panels, panels, boxes, *some),
         leaves,

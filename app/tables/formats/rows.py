@@ -10,6 +10,7 @@ import polars as pl
 
 from app.errors import Unusable
 from app.limits import check_shape
+from app.tables.cells import whole_if_so
 from app.tables.table import Grid, Reading, Style, Table
 
 _NUMBERS = {int, float}
@@ -98,8 +99,8 @@ def _series(cells: Sequence[Any], kinds: set[type]) -> pl.Series:
 
 
 def as_text(cell: object) -> str:
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
-        return str(int(cell))
+    if isinstance(cell, float):
+        return str(whole_if_so(cell))
     if isinstance(cell, bool | list | dict):
         try:
             return orjson.dumps(cell).decode()

@@ -1,15 +1,48 @@
 """Every start by name. One may return fewer than k centres; Lloyd's loop places the rest."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from app.engine.kernels.jit import Matrix
 from app.engine.kmeans.search import search
+from app.engine.kmeans.starts import (
+    canopy,
+    density,
+    farthest,
+    genetic,
+    hierarchical,
+    immune,
+    incremental,
+    maximin,
+    merge,
+    partition,
+    plus_plus,
+    random_rows,
+)
 from app.engine.kmeans.starts.common import Task
-from app.engine.kmeans.starts.plus_plus import plus_plus
-from app.engine.kmeans.starts.random_rows import random_rows
 
-STARTS: dict[str, Callable[[Task], Matrix]] = {
-    "auto": lambda task: search(task.points, task.k, task.tuning.effort, task.rng, task.context),
-    "k-means++": plus_plus,
-    "random": random_rows,
+
+@dataclass(frozen=True)
+class Start:
+    centers: Callable[[Task], Matrix]
+    options: tuple[str, ...] = ()  # its fields of `Tuning`
+
+
+STARTS = {
+    "auto": Start(
+        lambda task: search(task.points, task.k, task.tuning.effort, task.rng, task.context),
+        ("effort",),
+    ),
+    "k-means++": Start(plus_plus.plus_plus),
+    "random": Start(random_rows.random_rows),
+    "farthest": Start(farthest.farthest),
+    "maximin": Start(maximin.maximin, ("theta",)),
+    "partition": Start(partition.partition),
+    "density": Start(density.density, ("d1", "d2")),
+    "canopy": Start(canopy.canopy, ("t1", "t2")),
+    "hierarchical": Start(hierarchical.hierarchical),
+    "incremental": Start(incremental.incremental),
+    "merge": Start(merge.merge, ("k_start", "merge_distance")),
+    "genetic": Start(genetic.genetic),
+    "immune": Start(immune.immune),
 }

@@ -9,6 +9,8 @@ from app.engine.kernels.chance import draw_rows, new_state
 from app.engine.kernels.jit import Indices, Matrix
 from app.engine.kernels.seeding import adopt
 from app.engine.kernels.vectors import LANES
+from app.engine.kmeans.search import summary_for
+from app.engine.kmeans.summary import sample_of
 from app.engine.points import Points
 
 
@@ -17,6 +19,13 @@ class Tuning:
     """Parameters of particular starts. Each that is None is derived from the data."""
 
     effort: str = "standard"
+    theta: float | None = None
+    d1: float | None = None
+    d2: float | None = None
+    t1: float | None = None
+    t2: float | None = None
+    k_start: int | None = None
+    merge_distance: float | None = None
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,14 @@ class Task:
     tuning: Tuning
     rng: np.random.Generator
     context: Context
+
+    def summary(self) -> Points:
+        return summary_for(self.points, self.k, "standard", self.rng, self.context)
+
+    def sample(self) -> Points:
+        """Few enough rows to compare each with every other; all of them, if they are that few."""
+        size = int(max(min(2500, 2e8**0.5 / (self.points.width + 8) ** 0.5), 2 * self.k))
+        return sample_of(self.points, size, self.rng, self.context)
 
 
 class ChosenRows:
@@ -45,6 +62,12 @@ class ChosenRows:
         """Rows by weight, none on a chosen centre. Empty when there is no such row."""
         factors = self.nearest if by_distance and self.rows else np.sign(self.nearest)
         return draw_rows(self._points.weights, factors, count, self._state)
+
+    def farthest(self) -> int | None:
+        """The row farthest from all chosen, unless every row is one of them."""
+        reach = np.where(self._points.weights > 0, self.nearest, 0.0)
+        row = int(reach.argmax())
+        return row if reach[row] > 0 else None
 
     def centers(self) -> Matrix:
         return self._points.data[self.rows].astype(np.float64)

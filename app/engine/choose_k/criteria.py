@@ -1,0 +1,83 @@
+"""The classic criteria: each reads a curve and picks a k, or None where it sees no reason to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.engine.choose_k.sweep import Curve
+from app.engine.kernels.jit import Vector
+
+LOOKAHEAD = 3  # values of k above a pick that the rules compare it with
+_SHARP = 2.5
+
+
+@dataclass(frozen=True)
+class Criterion:
+    pick: Callable[[Curve], int | None]
+    finds: str  # completes "k = 3 ..."
+
+
+def _highest(curve: Curve, values: Vector) -> int | None:
+    return None if np.isnan(values).all() else int(curve.ks[np.nanargmax(values)])
+
+
+def _against_next(falls: Vector, floor: float) -> Vector:
+    """For each k but the first: the fall that led to it, over the mean of the next few falls."""
+    return np.array([
+        falls[at] / max(falls[at + 1 : at + 1 + LOOKAHEAD].mean(), floor) if at + 1 < len(falls) else np.nan
+        for at in range(len(falls))
+    ])  # fmt: skip
+
+
+def elbow(curve: Curve) -> int | None:
+    """The sharpest bend on log-log axes. Each k is judged by its neighbours, so `k_max` has no say."""
+    size = sum(
+        curve.figures[name] / (curve.figures[name][0] or 1)
+        for name in ("mean_radius", "mean_diameter", "mean_distance")
+    )
+    # The mean over rows steadies those means over clusters, which one stray row can move.
+    logs = (
+        np.log(np.maximum(size, 1e-150)) / 3
+        + np.log(np.maximum(curve.figures["inertia"], 1e-300)) / 3
+    )
+    bends = _against_next(-np.diff(logs) / np.diff(np.log(curve.ks)), 0.05)
+    return _highest(curve, np.append(np.nan, np.where(bends > _SHARP, bends, np.nan)))
+
+
+def merge(curve: Curve, max_inertia: float | None = None) -> int | None:
+    """From the top down, the k at which the next merge costs far more than those before it."""
+    errors = curve.figures["inertia"]
+    if max_inertia is not None:
+        return _highest(curve, np.where(errors <= max_inertia, -curve.ks, np.nan))
+    jumps = _against_next(-np.diff(errors) * curve.ks[1:], max(1e-12 * errors[0], 1e-300))
+    return _highest(curve, np.append(np.nan, np.where(jumps > _SHARP, curve.ks[1:], np.nan)))
+
+
+def gap(curve: Curve) -> int | None:
+    gaps, errors = curve.figures["gap"], curve.figures["gap_error"]
+    return _highest(
+        curve,
+        np.append(np.where(gaps[:-1] >= gaps[1:] - errors[1:], -curve.ks[:-1], np.nan), np.nan),
+    )
+
+
+def _extreme(name: str, sign: int) -> Callable[[Curve], int | None]:
+    return lambda curve: _highest(curve, sign * curve.figures[name])
+
+
+CRITERIA = {
+    "elbow": Criterion(elbow, "is where the clusters stop shrinking quickly"),
+    "silhouette": Criterion(_extreme("silhouette", 1), "has the highest silhouette"),
+    "calinski-harabasz": Criterion(
+        _extreme("calinski_harabasz", 1), "has the highest Calinski-Harabasz index"
+    ),
+    "davies-bouldin": Criterion(
+        _extreme("davies_bouldin", -1), "has the lowest Davies-Bouldin index"
+    ),
+    "gap": Criterion(
+        gap, "is the first whose gap statistic is within a standard error of the next"
+    ),
+    "bic": Criterion(_extreme("bic", -1), "has the lowest BIC"),
+    "merge": Criterion(merge, "is the last before a merge raises the error too far"),
+}

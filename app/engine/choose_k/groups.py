@@ -1,0 +1,133 @@
+"""Counting the groups in data: those that a mixture model wants and that valleys confirm.
+
+Indices built on k-means split long clusters, merge near ones and cannot say 1. A mixture has none of
+those faults, but spends extra Gaussians on any group that is not Gaussian, which valleys undo.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.engine.choose_k.mixture import Level, Mixture
+from app.engine.choose_k.valleys import neighbouring_groups, separation, valley
+from app.engine.context import Context
+from app.engine.kernels.jit import Matrix
+from app.engine.kernels.ward import merge_costs
+from app.engine.kmeans.moves import Walker
+from app.engine.kmeans.summary import sample_of
+from app.engine.points import Points, main_axes
+
+FEWEST_ROWS = 20
+MOST_GROUPS = 130
+_SAMPLE = 6000
+_MIXTURE_WIDTH = 6
+_FEW_VALUES = 10
+_OVERLAP = 0.5  # the weight of entropy: 0 would be BIC, 1 ICL
+_VALLEY, _DEEP_VALLEY = 2.0, 3.0
+
+
+@dataclass(frozen=True)
+class Groups:
+    count: int
+    clear: bool  # every valley is deep, or one bell or box describes all rows
+    lumpy: bool  # one group, but of no simple shape
+
+
+def count_groups(
+    points: Points, most: int, rng: np.random.Generator, context: Context
+) -> Groups | None:
+    """None where there are too few rows, or no column of many values, to judge shapes by."""
+    rows = _smooth_columns(sample_of(points, _SAMPLE, rng, context).data, rng)
+    if len(rows) < FEWEST_ROWS or rows.shape[1] == 0:
+        return None
+    mean, axes = main_axes(rows, None, _MIXTURE_WIDTH)
+    narrow = (rows - mean) @ axes.T
+    narrow = narrow[:, narrow.std(axis=0) > 1e-7 * narrow[:, 0].std()] / narrow[:, 0].std()
+    too_many = max(min(len(rows) // (narrow.shape[1] + 8), most * 4 // 3 + 8), 3)
+    walkers = [
+        Walker(Points.of(np.ascontiguousarray(part), context), rng, context)
+        for part in (narrow, rows)
+    ]
+
+    def by_shape() -> Groups:
+        labels = walkers[0].start(too_many, 1.3).labels[: len(rows)]
+        return _confirm(narrow, list(Mixture(narrow).levels(labels, context)))
+
+    def by_distance() -> Groups | None:
+        return (
+            _round_groups(rows, walkers[1], min(len(rows) // 6, most * 4 // 3 + 8))
+            if rows.shape[1] > 2
+            else None
+        )
+
+    shaped, round_ = context.map(lambda count: count(), [by_shape, by_distance])
+    assert shaped is not None
+    if round_ is None or round_.count < shaped.count:
+        return shaped
+    return Groups(
+        round_.count, round_.clear or (shaped.clear and round_.count == shaped.count), False
+    )
+
+
+def _smooth_columns(rows: Matrix, rng: np.random.Generator) -> Matrix:
+    """Without columns of few values, each of which looks like clusters, and with rounding undone."""
+    steps = np.diff(np.sort(rows, axis=0), axis=0)
+    distinct = (steps > 0).sum(axis=0) + 1
+    many = distinct > min(_FEW_VALUES, len(rows) // 4)
+    grain = np.where(steps > 0, steps, np.inf).min(axis=0, initial=np.inf)[many] * (
+        distinct[many] < 0.9 * len(rows)
+    )
+    return np.ascontiguousarray(
+        rows[:, many] + rng.uniform(-0.5, 0.5, (len(rows), many.sum())) * grain
+    )
+
+
+def _confirm(rows: Matrix, levels: list[Level]) -> Groups:
+    """Join the best mixture's components wherever no valley parts them."""
+    best = max(levels, key=lambda level: level.likelihood - _OVERLAP * level.entropy)
+    labels = best.labels
+    while True:
+        groups, pairs = neighbouring_groups(rows, labels, 3)
+        if len(groups) == 1:
+            simple = best.k == 1 or _is_box(rows)
+            return Groups(1, simple, not simple)
+        depths = np.array([_depth(groups[a], groups[b]) for a, b in pairs])
+        weakest = depths.min()
+        if weakest >= _VALLEY:
+            return Groups(
+                len(groups), bool(weakest >= _DEEP_VALLEY and len(groups) == best.k), False
+            )
+        numbers, touched = np.arange(len(groups)), np.zeros(len(groups), np.bool_)
+        for place in np.argsort(depths, kind="stable")[: np.count_nonzero(depths < _VALLEY)]:
+            a, b = pairs[place]
+            if not touched[a] and not touched[b]:
+                numbers[b], touched[[a, b]] = a, True
+        labels = numbers[np.unique(labels, return_inverse=True)[1]].astype(np.int32)
+
+
+def _depth(a: Matrix, b: Matrix) -> float:
+    """A few rows cannot show a valley however far off they lie, so their separation counts too."""
+    gain = separation(a, b)
+    return max(valley(a, b), _VALLEY + np.sqrt(gain) / 2 if gain > 0 else 0.0)
+
+
+def _is_box(rows: Matrix) -> bool:
+    """Lighter tails than a bell on every axis, and no skew: what evenly spread rows look like."""
+    scores = rows / rows.std(axis=0)
+    return bool(
+        (scores**4).mean(axis=0).max() < 3.2
+        and np.abs((scores**3).mean(axis=0)).max() < 0.1 + 8 / len(rows) ** 0.5
+    )
+
+
+def _round_groups(rows: Matrix, walker: Walker, too_many: int) -> Groups | None:
+    """With all columns, which the mixture cannot afford: k-means where merging suddenly costs more."""
+    wide = walker.start(too_many, 1.3)
+    costs = np.maximum(np.maximum.accumulate(merge_costs(wide.centers, wide.weights))[::-1], 1e-290)
+    jumps = costs[:-1] / costs[1:]  # by k, from 2
+    for k in sorted((np.argsort(-jumps, kind="stable")[:4] + 2).tolist(), reverse=True):
+        groups, pairs = neighbouring_groups(rows, walker.merged(k, wide).labels[: len(rows)], 2)
+        gains = [separation(groups[a], groups[b]) for a, b in pairs]
+        if len(groups) == k and min(gains) > 0:
+            return Groups(k, bool(jumps[k - 2] > 2), False)
+    return None

@@ -1,0 +1,21 @@
+"""Farthest-first traversal from a random row (Gonzalez 1985)."""
+
+from app.engine.kernels.jit import Matrix
+from app.engine.kmeans.starts.common import ChosenRows, Task
+
+
+def farthest(task: Task) -> Matrix:
+    chosen = ChosenRows(task.points, task.rng, task.context)
+    return walk_outwards(chosen, int(chosen.draw(1, by_distance=False)[0]), task.k).centers()
+
+
+def walk_outwards(chosen: ChosenRows, first: int, most: int, theta: float = 0.0) -> ChosenRows:
+    """It stops early once the next distance is under `theta` times the first."""
+    chosen.add(first)
+    longest = 0.0
+    while len(chosen.rows) < most and (row := chosen.farthest()) is not None:
+        longest = max(longest, chosen.nearest[row])
+        if chosen.nearest[row] < theta**2 * longest:
+            break
+        chosen.add(row)
+    return chosen

@@ -1,0 +1,120 @@
+"""k-means with limits on each cluster's size (Bradley, Bennett and Demiriz 2000).
+
+Each step finds the cheapest assignment within the limits, exactly. Prices carried from step to step
+leave only the rows near a border to be decided.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from app.engine.context import Context
+from app.engine.kernels.exact import own_distances
+from app.engine.kernels.jit import Labels, Matrix, Vector
+from app.engine.kernels.transport import balance, cheapest
+from app.engine.kmeans.clustering import Clustering, Method
+from app.engine.kmeans.lloyd import Stopping
+from app.engine.kmeans.moves import Walker
+from app.engine.kmeans.nearest import squared_distances
+from app.engine.kmeans.partition import Spread, group_means
+from app.engine.kmeans.starts.common import Task
+from app.engine.kmeans.summary import sample_of
+from app.engine.points import Points
+from app.limits import check_result
+
+_STARTS = 12
+
+
+def assign_within(
+    points: Points, centers: Matrix, prices: Vector, sizes: tuple[int, int], context: Context
+) -> Labels:
+    """Updates `prices`, of which the last is the solver's own and stays 0."""
+    n, k = points.n, len(centers)
+    labels, margins, count = np.empty(n, np.int32), np.empty(n), 0
+    while True:
+        context.over_rows(
+            lambda *rows: cheapest(
+                points.data, points.weights, centers, prices, labels, margins, *rows
+            ),
+            n,
+            k * (points.width / 4 + 2),
+        )
+        held = np.bincount(labels, minlength=k)
+        wanted = np.where(
+            prices[:k] > 0, sizes[1], np.where(prices[:k] < 0, sizes[0], held.clip(*sizes))
+        )
+        count = max(4 * count, 8 * int(np.abs(held - wanted).sum()) + 20 * k)
+        check_result(min(count, n), k, "max_size")
+        sure = float(np.partition(margins, count)[count]) if count < n else math.inf
+        rows = np.flatnonzero(margins < sure) if count < n else np.arange(n)
+        costs = squared_distances(points.data[rows], centers, context) * points.weights[rows, None]
+        moved, trial = labels[rows], prices.copy()
+        fits = balance(costs, moved, held, trial, *sizes, context.stop)
+        context.check()
+        if fits:
+            change = float(np.ptp((trial - prices)[:k]))
+            prices[:] = trial - trial[k]
+            if change <= sure:  # so no other row would rather move
+                labels[rows] = moved
+                return labels
+
+
+def _iterate(
+    points: Points,
+    centers: Matrix,
+    prices: Vector,
+    sizes: tuple[int, int],
+    stopping: Stopping,
+    context: Context,
+) -> Clustering:
+    labels, iteration, settled = assign_within(points, centers, prices, sizes, context), 0, False
+    squared = np.empty(points.n)
+    while True:
+        own_distances(points.data, centers, labels, squared, 0, points.n)
+        error = float(squared @ points.weights)
+        settled = settled or (iteration > 0 and error <= (stopping.max_inertia or 0))
+        if settled or iteration == stopping.max_iter:
+            spread = Spread.of(labels, squared, points.weights, len(centers))
+            return Clustering({"centers": centers}, labels, spread, iteration, settled, error)
+        means, weights = group_means(points, labels, len(centers), centers)
+        shift, centers, iteration = float(np.square(means - centers).sum()), means, iteration + 1
+        labels, before = assign_within(points, centers, prices, sizes, context), labels
+        settled = shift < stopping.tol * error / weights.sum() or bool((labels == before).all())
+
+
+def run_limited(task: Task, centers: Matrix, method: Method, sizes: tuple[int, int]) -> Clustering:
+    points, k, rng, context = task.points, task.k, task.rng, task.context
+
+    def scaled(sample: Points) -> tuple[int, int]:
+        share = sample.n / points.n
+        return min(max(round(sizes[0] * share), 1), sample.n // k), max(
+            round(sizes[1] * share), -(-sample.n // k)
+        )
+
+    prices, size = np.zeros(k + 1), 150 * k
+    sample = sample_of(points, size, rng, context) if size < points.n else points
+    if isinstance(method.start, str) and method.start == "auto" and method.stopping.max_iter:
+        # The best clustering without limits need not lead to the best with them.
+        exact = replace(sample, data=np.require(sample.data, np.float64, "W"))
+        starts = [
+            centers,
+            *(
+                Walker(exact, rng, context).start(k, 1).centers
+                for _ in range(_STARTS if k <= 50 else 1)
+            ),
+        ]
+        runs = context.map(
+            lambda start: _iterate(
+                sample, start, np.zeros(k + 1), scaled(sample), Stopping(40, 1e-3), context
+            ),
+            starts,
+        )
+        centers = min(runs, key=lambda run: run.objective).centers
+    while size < points.n / 2:  # each sample finds the prices for the next
+        sample = sample_of(points, size, rng, context)
+        centers = _iterate(
+            sample, centers, prices, scaled(sample), method.stopping, context
+        ).centers
+        size *= 7
+    return _iterate(points, centers, prices, sizes, method.stopping, context)
