@@ -14,6 +14,7 @@ from app.engine.points import Points, count_distinct
 from app.errors import Unusable
 
 _USABLE = 8  # the most parts into which data without gaps is cut
+_ENOUGH_FOR_ONE = 80  # rows; with fewer, seeing no valley proves little
 _WIDEST = 320  # the most that an open `k_max` grows to
 
 
@@ -45,6 +46,8 @@ def estimate(
         if distinct > 1
         else Groups(1, True, False)
     )
+    if groups is not None and groups.count == 1 < distinct and points.n < _ENOUGH_FOR_ONE:
+        groups = None
     choice = _from_groups(groups) or _without_valleys(
         points, groups is None, distinct, rng, context
     )

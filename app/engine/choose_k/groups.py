@@ -4,13 +4,14 @@ Indices built on k-means split long clusters, merge near ones and cannot say 1. 
 those faults, but spends extra Gaussians on any group that is not Gaussian, which valleys undo.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from app.engine.choose_k.mixture import Level, Mixture
-from app.engine.choose_k.valleys import neighbouring_groups, separation, valley
+from app.engine.choose_k.valleys import chance, neighbouring_groups, separation, valley
 from app.engine.context import Context
+from app.engine.kernels.breathing import Solution
 from app.engine.kernels.jit import Matrix
 from app.engine.kernels.ward import merge_costs
 from app.engine.kmeans.moves import Walker
@@ -19,7 +20,7 @@ from app.engine.points import Points, main_axes
 
 FEWEST_ROWS = 20
 MOST_GROUPS = 130
-_SAMPLE = 6000
+_MIXTURE_SAMPLE = 6000
 _MIXTURE_WIDTH = 6
 _FEW_VALUES = 10
 _OVERLAP = 0.5  # the weight of entropy: 0 would be BIC, 1 ICL
@@ -37,35 +38,47 @@ def count_groups(
     points: Points, most: int, rng: np.random.Generator, context: Context
 ) -> Groups | None:
     """None where there are too few rows, or no column of many values, to judge shapes by."""
-    rows = _smooth_columns(sample_of(points, _SAMPLE, rng, context).data, rng)
+    rows = _smooth_columns(
+        sample_of(
+            points, int(np.clip(2e6 / points.width, _MIXTURE_SAMPLE, 20_000)), rng, context
+        ).data,
+        rng,
+    )
     if len(rows) < FEWEST_ROWS or rows.shape[1] == 0:
         return None
-    mean, axes = main_axes(rows, None, _MIXTURE_WIDTH)
-    narrow = (rows - mean) @ axes.T
+    some = rows[np.sort(rng.permutation(len(rows))[:_MIXTURE_SAMPLE])]
+    mean, axes = main_axes(some, None, _MIXTURE_WIDTH)
+    narrow = (some - mean) @ axes.T
     narrow = narrow[:, narrow.std(axis=0) > 1e-7 * narrow[:, 0].std()] / narrow[:, 0].std()
-    too_many = max(min(len(rows) // (narrow.shape[1] + 8), most * 4 // 3 + 8), 3)
+    too_many = max(min(len(some) // (narrow.shape[1] + 8), most * 4 // 3 + 8), 3)
     walkers = [
         Walker(Points.of(np.ascontiguousarray(part), context), rng, context)
         for part in (narrow, rows)
     ]
 
     def by_shape() -> Groups:
-        labels = walkers[0].start(too_many, 1.3).labels[: len(rows)]
+        labels = walkers[0].start(too_many, 1.3).labels[: len(some)]
         return _confirm(narrow, list(Mixture(narrow).levels(labels, context)))
 
     def by_distance() -> Groups | None:
-        return (
-            _round_groups(rows, walkers[1], min(len(rows) // 6, most * 4 // 3 + 8))
-            if rows.shape[1] > 2
-            else None
-        )
+        return _round_groups(rows, walkers[1], min(len(rows) // 6, most * 4 // 3 + 8))
 
     shaped, round_ = context.map(lambda count: count(), [by_shape, by_distance])
     assert shaped is not None
-    if round_ is None or round_.count < shaped.count:
-        return shaped
-    return Groups(
-        round_.count, round_.clear or (shaped.clear and round_.count == shaped.count), False
+    # Without a second opinion, many groups are seldom counted exactly.
+    if round_ is None:
+        return replace(shaped, clear=shaped.clear and shaped.count <= 25)
+    if round_.count == shaped.count:
+        return Groups(shaped.count, shaped.clear or round_.clear, False)
+    if round_.count < shaped.count:  # a stray Gaussian or two, or clusters that k-means cannot see
+        trust_shapes = shaped.clear or shaped.count > 1.15 * round_.count + 1
+    else:  # long clusters that k-means cut up, or clusters that the first axes hide
+        sees_all = 1 < shaped.count <= 25 and rows.shape[1] <= _MIXTURE_WIDTH
+        trust_shapes = sees_all and (shaped.clear or not round_.clear)
+    if trust_shapes:
+        return replace(shaped, clear=shaped.clear and shaped.count <= 25)
+    return replace(
+        round_, clear=round_.clear and rows.shape[1] > _MIXTURE_WIDTH and round_.count <= 50
     )
 
 
@@ -107,7 +120,7 @@ def _confirm(rows: Matrix, levels: list[Level]) -> Groups:
 
 def _depth(a: Matrix, b: Matrix) -> float:
     """A few rows cannot show a valley however far off they lie, so their separation counts too."""
-    gain = separation(a, b)
+    gain = (separation(a, b) - chance(a, b)) * (len(a) + len(b))
     return max(valley(a, b), _VALLEY + np.sqrt(gain) / 2 if gain > 0 else 0.0)
 
 
@@ -125,9 +138,29 @@ def _round_groups(rows: Matrix, walker: Walker, too_many: int) -> Groups | None:
     wide = walker.start(too_many, 1.3)
     costs = np.maximum(np.maximum.accumulate(merge_costs(wide.centers, wide.weights))[::-1], 1e-290)
     jumps = costs[:-1] / costs[1:]  # by k, from 2
+
+    def parted(solution: Solution) -> bool:
+        groups, pairs = neighbouring_groups(rows, solution.labels[: len(rows)], 2)
+        gains = np.array([separation(groups[a], groups[b]) for a, b in pairs])
+        chances = np.array([chance(groups[a], groups[b]) for a, b in pairs])
+        beyond = gains - chances
+        return (
+            len(groups) == len(solution.centers)
+            and beyond.min() > -0.25
+            and gains.min() > -0.09
+            and np.median(beyond) > 0
+        )
+
     for k in sorted((np.argsort(-jumps, kind="stable")[:4] + 2).tolist(), reverse=True):
-        groups, pairs = neighbouring_groups(rows, walker.merged(k, wide).labels[: len(rows)], 2)
-        gains = [separation(groups[a], groups[b]) for a, b in pairs]
-        if len(groups) == k and min(gains) > 0:
-            return Groups(k, bool(jumps[k - 2] > 2), False)
+        best = walker.merged(k, wide)
+        # A split that gains as much as this is one of those that merging lost, not just one more.
+        real = max(costs[k - 2] / 2, 2 * costs[min(k + 4, len(costs) - 1)])
+        while k >= 15 and len(best.centers) < too_many:
+            more = walker.grown(best, 5)
+            more = walker.merged(len(best.centers) + 1, more)
+            if best.error - more.error < real:
+                break
+            best = more
+        if jumps[k - 2] > 1.15 and parted(best):
+            return Groups(len(best.centers), bool(jumps[k - 2] > 2), False)
     return None

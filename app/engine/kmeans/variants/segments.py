@@ -128,4 +128,6 @@ def _volume(run: Clustering) -> float:
     bridge two round clusters than sit in one."""
     weight, across = run.spread.weight, run.centers.shape[1] - 1
     radius = np.sqrt(max(run.objective, 1e-290) / weight.sum() / max(across, 1))
-    return float(across * np.log(radius) + np.average(np.log(run.shape["halves"] + radius), weights=weight))
+    return float(
+        across * np.log(radius) + np.average(np.log(run.shape["halves"] + radius), weights=weight)
+    )
