@@ -3,9 +3,18 @@
 import argparse
 import gc
 import json
+import math
+import os
 import sys
 
 from app import __version__
+
+_LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "handlers": {"lines": {"class": "app.api.telemetry.JsonLines"}},
+    "loggers": {"uvicorn": {"handlers": ["lines"], "level": "INFO", "propagate": False}},
+}
 
 
 def main() -> None:
@@ -31,13 +40,24 @@ def _serve(arguments: argparse.Namespace) -> None:
     gc.disable()  # imports make objects that last; the service turns it on again once it is warm
     import uvicorn
 
+    from app.settings import Settings
+
+    try:
+        settings = Settings()
+    except ValueError as error:
+        sys.exit(f"The KINDRED_* settings are wrong. {error}")
+    if settings.threads:
+        os.environ.setdefault("POLARS_MAX_THREADS", str(settings.threads))
     uvicorn.run(
         "app.main:app",
         host=arguments.host,
         port=arguments.port,
+        log_config=_LOGGING,
         access_log=False,
         server_header=False,
         proxy_headers=False,
+        ws="none",
+        timeout_graceful_shutdown=math.ceil(settings.drain_seconds),
     )
 
 

@@ -14,6 +14,18 @@ class KindredError(Exception):
         self.detail = detail
 
 
+class Unauthorized(KindredError):
+    """The caller is not let in."""
+
+
+class Unfinished(KindredError):
+    """A job has no result to give."""
+
+
+class StoreFull(KindredError):
+    """There is no room to keep something."""
+
+
 class Unreadable(KindredError):
     """The bytes are not what they claim to be."""
 

@@ -21,13 +21,15 @@ def check_shape(rows: int, columns: int) -> None:
             raise TooLarge("too_large", f"The data has {size:,} {what}; the limit is {limit:,}.")
 
 
-def check_result(rows: int, columns: int, extra: str) -> None:
+def check_result(rows: int, columns: int, extra: str) -> int:
+    """Returns about how many bytes that many values take, as an array and then as text."""
     if rows * columns > MAX_RESULT_CELLS:
         raise TooLarge(
             "too_large",
             f"`{extra}` would hold {rows * columns:,} values; the limit is {MAX_RESULT_CELLS:,}. "
             "Leave it out, or send fewer rows at a time.",
         )
+    return rows * columns * 32
 
 
 def check_neighbors(rows: int, k: int) -> None:

@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import choosing, kmeans, neighbors, tables
+from benchmarks import choosing, faults, kmeans, neighbors, tables
 
 SUITES = {
     suite.__name__: suite
-    for module in (kmeans, tables, neighbors, choosing)
+    for module in (kmeans, tables, neighbors, choosing, faults)
     for suite in module.SUITES
 }
 

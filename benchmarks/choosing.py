@@ -1,5 +1,6 @@
 """/choose-k, the named starts and the other algorithms."""
 
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from benchmarks.harness import (
     shape,
     show,
 )
+
+_PATIENCE = 60  # seconds, after which the peer's sweep is stopped
 
 
 def generated(count: int, seed: int) -> Iterator[tuple[np.ndarray, int]]:
@@ -126,23 +129,22 @@ def peer_sweep(rows: np.ndarray) -> float:
 
     KMeans(2).fit(rows[:1000])
     rows = rows.astype("f4")  # its faster precision here
-    fits = (KMeans(k, n_init=10, random_state=0).fit(rows) for k in range(1, 31))
-    return clock(
-        lambda: [
-            silhouette_score(rows, fit.labels_, sample_size=2000, random_state=0)
-            for fit in fits
-            if fit.n_clusters > 1
-        ],
-        0,
-        1,
-    )[0]
+    start = time.perf_counter()
+    for k in range(1, 31):
+        labels = KMeans(k, n_init=10, random_state=0).fit_predict(rows)
+        if k > 1:
+            silhouette_score(rows, labels, sample_size=2000, random_state=0)
+        if time.perf_counter() - start > _PATIENCE:
+            break
+    return time.perf_counter() - start
 
 
 def sweep(_: Path) -> None:
     def measure(n: int) -> tuple[str, ...]:
         rows = around_centers(n, 8, 10, 3)
         ours, theirs = kindred.time("/choose-k", npy(rows), k_max=30)[0], call(peer_sweep, rows)
-        return shape(rows), duration(ours), duration(theirs), f"{theirs / ours:.0f}"
+        over = "over " * (theirs > _PATIENCE)
+        return shape(rows), duration(ours), over + duration(theirs), f"{over}{theirs / ours:.0f}"
 
     with serving() as kindred, peer() as call:
         show(
@@ -205,9 +207,13 @@ def peer_fuzzy(library: str, rows: np.ndarray, k: int) -> tuple[float, float]:
 
 
 def peer_limited(rows: np.ndarray, k: int, low: int, high: int) -> tuple[float, float]:
+    from joblib import parallel_config
     from k_means_constrained import KMeansConstrained
 
-    KMeansConstrained(2, n_init=1).fit(rows[:100])
+    parallel_config(
+        max_nbytes=None
+    )  # its workers fail on the read-only maps that joblib would send
+    KMeansConstrained(2, n_init=2, n_jobs=-1).fit(rows[:100])
     seconds, fit = clock(
         lambda: KMeansConstrained(k, size_min=low, size_max=high, random_state=0, n_jobs=-1).fit(
             rows

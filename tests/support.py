@@ -99,7 +99,9 @@ def wait_for(condition, seconds=120):
 @contextmanager
 def serve(**settings):
     server = uvicorn.Server(
-        uvicorn.Config(create_app(Settings(**settings)), log_level="error", ws="none")
+        uvicorn.Config(
+            create_app(Settings(**{"store": "memory", **settings})), log_level="error", ws="none"
+        )
     )
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))

@@ -9,45 +9,51 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
 from app import __version__
-from app.api.endpoint import Reply, handle
+from app.api.endpoint import handle, handle_job
+from app.api.gate import Gate
 from app.api.openapi import document
-from app.api.operations import OPERATIONS
+from app.api.operations import JOB_OPERATIONS, OPERATIONS
 from app.api.problems import problem
+from app.api.reply import Reply
 from app.api.service import Service
-from app.reports.json_view import json_chunks
-from app.reports.render import Rendered
+from app.reports.render import as_json
 from app.settings import Settings
 
 PROBES = {
     "/health": "Whether the process is alive",
     "/ready": "Whether it is warmed up and able to work",
+    "/metrics": "Prometheus metrics",
 }
 
 
-def _status(status: str) -> Response:
-    return Reply(
-        Rendered(
-            200,
-            {"content-type": "application/json"},
-            json_chunks({"status": status, "version": __version__}),
-        )
-    )
+def _probe(request: Request) -> Service:
+    request.scope["kindred"]["route"] = f"GET {request.scope['path']}"
+    service: Service = request.app.state.service
+    return service
 
 
-async def _health(_: Request) -> Response:
-    return _status("ok")
+async def _health(request: Request) -> Response:
+    _probe(request)
+    return Reply(as_json({"status": "ok", "version": __version__}))
 
 
 async def _ready(request: Request) -> Response:
-    if request.app.state.service.ready:
-        return _status("ready")
-    return Reply(
-        problem(
-            503,
-            "warming_up",
-            "The kernels are being compiled, which happens once for each machine.",
+    service = _probe(request)
+    if not service.warm:
+        return Reply(
+            problem(
+                503,
+                "warming_up",
+                "The kernels are being compiled, which happens once for each machine.",
+            )
         )
-    )
+    if not service.store_is_up:
+        return Reply(problem(503, "store_unavailable", "The store cannot be reached."))
+    return Reply(as_json({"status": "ready", "version": __version__}))
+
+
+async def _metrics(request: Request) -> Response:
+    return Response(_probe(request).telemetry.exposition(), media_type="text/plain; version=0.0.4")
 
 
 async def _no_route(request: Request, error: Exception) -> Response:
@@ -67,15 +73,14 @@ async def _no_route(request: Request, error: Exception) -> Response:
     return reply
 
 
-async def _fault(_: Request, __: Exception) -> Response:
-    return Reply(problem(500, "internal_error", "Kindred failed. The cause is in its log."))
-
-
 def create_app(settings: Settings | None = None) -> FastAPI:
+    chosen = settings or Settings()
+
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        app.state.service = Service(settings or Settings())
+        app.state.service = Service(chosen)
         yield
+        await app.state.service.drain()
 
     app: FastAPI = FastAPIOffline(title="Kindred", lifespan=lifespan, redoc_url=None)
     built_in = list(app.router.routes)
@@ -85,10 +90,13 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         app.router.add_route(
             operation.path, partial(handle, operation), [operation.method], operation.run.__name__
         )
+    for job in JOB_OPERATIONS:
+        app.router.add_route(job.path, partial(handle_job, job), [job.method], job.run.__name__)
+    app.router.add_route("/metrics", _metrics)
     app.router.add_route("/health", _health)
     app.router.add_route("/ready", _ready)
     app.router.routes += built_in
     app.add_exception_handler(HTTPException, _no_route)
-    app.add_exception_handler(Exception, _fault)
+    app.add_middleware(Gate, settings=chosen)
     app.openapi = cache(lambda: document(OPERATIONS, PROBES))  # type: ignore[method-assign]
     return app

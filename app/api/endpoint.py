@@ -1,143 +1,205 @@
-"""One request, from its bytes to its response."""
+"""One request, from its bytes to its response: on the event loop, in a thread, or as a job."""
 
 import asyncio
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
 
+import orjson
 from fastapi import Request, Response
-from starlette.requests import ClientDisconnect
-from starlette.types import Receive, Scope, Send
 
 from app.api.body import collector
-from app.api.operations import PREDICT, Operation
-from app.api.problems import problem, problem_for
+from app.api.operations import JobOperation, Operation
+from app.api.problems import FAULT, problem_for
+from app.api.reply import Reply
 from app.api.service import Service
-from app.api.submission import Received, open_request
+from app.api.submission import Received
+from app.api.telemetry import log_fault
+from app.api.work import Work
 from app.engine.context import Context
-from app.errors import KindredError, TooLarge, Unsupported, quoted
-from app.reports.render import Rendered, render
-from app.schemas.validation import validate
-from app.services.call import Call
-from app.services.kinds import KINDS
+from app.errors import KindredError, TooLarge, Unreadable, Unsupported, quoted
+from app.jobs.board import describe_job
+from app.reports.render import Rendered, as_json
+from app.runtime.admission import Ticket
+from app.store.jobs import ACTIVE, Job
+
+Result = TypeVar("Result")
 
 DEFAULT_TIMEOUT = 300.0
-_VIEWS = {"text/csv": "csv", "text/html": "html"}
-_TINY_BODY = 1 << 14
-_TINY_WORK = 2e6
+_EXPRESS_BODY = 1 << 18
+_STALLED = 60.0  # seconds without a byte of the body
+_GLANCE = 0.1  # how often waiting work looks whether it is still wanted
 
 
-class Reply(Response):
-    """Sends a rendered answer chunk by chunk, without joining them."""
-
-    def __init__(self, rendered: Rendered) -> None:
-        self.status_code, self.background = rendered.status, None
-        self.raw_headers = [
-            (name.encode(), value.encode()) for name, value in rendered.headers.items()
-        ]
-        self._chunks = rendered.chunks or [b""]
-        if rendered.status != 204:
-            self.raw_headers.append((b"content-length", b"%d" % sum(map(len, self._chunks))))
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await send(
-            {"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers}
-        )
-        for count, chunk in enumerate(self._chunks, 1):
-            await send(
-                {
-                    "type": "http.response.body",
-                    "body": chunk,
-                    "more_body": count < len(self._chunks),
-                }
-            )
+async def _lightly(service: Service, task: Callable[..., Result], *arguments: Any) -> Result:
+    return await asyncio.get_running_loop().run_in_executor(service.light_pool, task, *arguments)
 
 
-@dataclass
-class Work:
-    """Everything about a request that can be done off the event loop."""
+def _enter(operation: Operation | JobOperation, request: Request) -> tuple[Service, dict[str, Any]]:
+    about = request.scope["kindred"]
+    about["route"] = f"{operation.method} {operation.path}"
+    return request.scope["app"].state.service, about
 
-    service: Service
-    operation: Operation
-    received: Received
-    key: str
-    accept: str
-    context: Context
 
-    def __call__(self) -> Rendered:
-        limit, context = self.service.settings.max_body_bytes, self.context
-        submission = open_request(self.received, self.operation.inputs, limit, context)
-        if self.accept in _VIEWS and "format" in self.operation.options.__pydantic_fields__:
-            submission.options.setdefault("format", _VIEWS[self.accept])
-        options = validate(self.operation.options, submission.options)
-        context.timeout = getattr(options, "timeout", None) or context.timeout
-        source = submission.data_source if self.operation.path == "/datasets" else (b"", "")
-        call = Call(context, self.service.registry, limit, submission.inputs, source, self.key)
-        del submission
-        return render(
-            self.operation.run(call, options), getattr(options, "format", "json"), context
-        )
-
-    def is_tiny(self) -> bool:
-        """Whether handing it to a thread would cost more than doing it."""
-        body = self.received.body
-        if (
-            self.operation is not PREDICT
-            or not isinstance(body, bytes)
-            or len(body) > _TINY_BODY
-            or self.received.encoding
-        ):
-            return False
-        if body[:1] not in (b"{", b"[") or b"dataset" in body + self.received.query:
-            return False
-        _, model = self.service.registry.model(self.key)
-        rows = (
-            body.count(b",") // len(model.plan.features) + 1
-            if model.plan.tabular
-            else body.count(b",") // model.plan.width + 1
-        )
-        return rows * (KINDS[model.kind].row_work(model) + 5_000) < _TINY_WORK
+async def handle_job(operation: JobOperation, request: Request) -> Response:
+    service, about = _enter(operation, request)
+    try:
+        job = await _lightly(service, service.jobs.find, about["team"], request.path_params["id"])
+        return Reply(await _lightly(service, operation.run, service.jobs, job))
+    except KindredError as error:
+        return Reply(problem_for(error))
 
 
 async def handle(operation: Operation, request: Request) -> Response:
-    service: Service = request.scope["app"].state.service
-    headers = {name: value.decode("latin-1") for name, value in request.scope["headers"]}
+    service, about = _enter(operation, request)
+    headers, ticket = about["headers"], Ticket()
     try:
-        received = await _receive(request, headers, service.settings.max_body_bytes)
-        if not service.ready:
-            await service.until_ready()
+        received = await _receive(request, headers, service, ticket)
+        if not service.warm:
+            await service.until_warm()
         accept = headers.get(b"accept", "").partition(",")[0].partition(";")[0].strip()
         context = Context(service.workers, DEFAULT_TIMEOUT)
-        work = Work(
-            service, operation, received, request.path_params.get("id", ""), accept, context
-        )
-        if work.is_tiny():
-            return Reply(work())
-        return Reply(await asyncio.get_running_loop().run_in_executor(service.pool, work))
+        registry, key = service.registry(about["team"]), request.path_params.get("id", "")
+        work = Work(service, operation, received, registry, key, accept, context)
+        in_background = "respond-async" in headers.get(b"prefer", "").lower()
+        if operation.inputs and (in_background or b"idempotency-key" in headers):
+            handed, ticket = ticket, Ticket()
+            return Reply(await _as_job(work, handed, request, in_background))
+        if not operation.inputs:
+            return Reply(await _lightly(service, work))
+        if work.is_short():
+            if registry.held_model(key) is None:
+                await _lightly(service, registry.model_entry, key)
+            if work.is_tiny():
+                return Reply(work())
+        ticket.express = ticket.body < _EXPRESS_BODY
+        _enqueue(work, ticket)
+        return Reply(await _while_connected(request, work, ticket))
     except KindredError as error:
         return Reply(problem_for(error))
-    except ClientDisconnect:
-        return Reply(problem(400, "disconnected", "The client went away."))
+    finally:
+        service.admission.release(ticket)
 
 
-async def _receive(request: Request, headers: dict[bytes, str], limit: int) -> Received:
+async def _receive(
+    request: Request, headers: dict[bytes, str], service: Service, ticket: Ticket
+) -> Received:
     content_type, declared = (
         headers.get(b"content-type", ""),
         int(headers.get(b"content-length", 0)),
     )
-    encoding = headers.get(b"content-encoding", "").lower().replace("identity", "")
+    encoding, limit = (
+        headers.get(b"content-encoding", "").lower().replace("identity", ""),
+        service.settings.max_body_bytes,
+    )
     if encoding not in ("", "gzip", "x-gzip"):
         raise Unsupported(
             "unsupported_encoding", f"Content-Encoding {quoted(encoding)} is not read; gzip is."
         )
-    body, size = collector("" if encoding else content_type, declared), 0
+    body, size, more = collector("" if encoding else content_type, declared), 0, True
     while max(declared, size) <= limit:
-        message = await request.receive()
-        if message["type"] == "http.disconnect":
-            raise ClientDisconnect
-        body.write(piece := message.get("body", b""))
-        size += len(piece)
-        if not message.get("more_body") and size <= limit:
+        if not more:
             return Received(body.content(), request.scope["query_string"], content_type, encoding)
+        if size == 0 and declared > _EXPRESS_BODY:
+            service.admission.check_room(ticket, declared)
+        try:
+            async with asyncio.timeout(_STALLED if size else None):
+                message = await request.receive()
+        except TimeoutError:
+            message = {"type": "http.disconnect"}
+        if message["type"] == "http.disconnect":
+            raise Unreadable("incomplete_body", "The body stopped arriving before its end.")
+        body.write(piece := message.get("body", b""))
+        size, more = size + len(piece), message.get("more_body", False)
+        if _EXPRESS_BODY <= size <= limit:  # the queue's length bounds what smaller bodies hold
+            service.admission.receive(ticket, size)
     raise TooLarge(
         "too_large",
         f"The body is over the limit of {limit:,} bytes, which `KINDRED_MAX_BODY_BYTES` sets.",
     )
+
+
+def _enqueue(work: Work, ticket: Ticket) -> None:
+    admission, body = work.service.admission, ticket.body
+    work.context.reserve = lambda needed: admission.grow(ticket, body + needed)
+    admission.enqueue(ticket, work.memory())
+
+
+async def _run(work: Work, ticket: Ticket) -> Rendered:
+    """Once it is the ticket's turn. It returns only when the thread is free again."""
+    service, context = work.service, work.context
+    assert ticket.turn is not None
+    while not ticket.running:
+        context.check_wanted()
+        await asyncio.wait([ticket.turn], timeout=_GLANCE)
+    service.working.add(context)
+    service.workers.requests = len(service.working)
+    try:
+        return await asyncio.get_running_loop().run_in_executor(service.pool, work)
+    finally:
+        service.working.discard(context)
+        service.workers.requests = len(service.working)
+
+
+async def _while_connected(request: Request, work: Work, ticket: Ticket) -> Rendered:
+    async def watch() -> None:
+        await request.receive()  # after the body, only a disconnection can come
+        work.context.cancel()
+
+    watcher = asyncio.create_task(watch())
+    try:
+        return await _run(work, ticket)
+    finally:
+        watcher.cancel()
+
+
+async def _as_job(work: Work, ticket: Ticket, request: Request, in_background: bool) -> Rendered:
+    """Takes the ticket over. A caller who gave only an `Idempotency-Key` waits for the result."""
+    service, about, new = work.service, request.scope["kindred"], False
+    try:
+        _enqueue(work, ticket)
+        retry_key = about["headers"].get(b"idempotency-key", "")
+        job, new = await _lightly(
+            service, service.jobs.open, about["team"], retry_key, work.identity(), work.context
+        )
+    finally:
+        if not new:
+            service.admission.release(ticket)
+    if new:
+        work.context.timeout = math.inf if in_background else DEFAULT_TIMEOUT
+        task = asyncio.create_task(_run_job(work, ticket, job, about["request_id"]))
+        service.tasks.add(task)
+        task.add_done_callback(service.tasks.discard)
+    if in_background:
+        return as_json(
+            describe_job(job),
+            202,
+            {"location": f"/jobs/{job.id}", "preference-applied": "respond-async"},
+        )
+    while job.status in ACTIVE and not await request.is_disconnected():
+        await (
+            asyncio.wait([task], timeout=1) if new and not task.done() else asyncio.sleep(_GLANCE)
+        )
+        job = await _lightly(service, service.jobs.find, about["team"], job.id)
+    return await _lightly(service, service.jobs.result, job)
+
+
+async def _run_job(work: Work, ticket: Ticket, job: Job, request_id: str) -> None:
+    service = work.service
+    try:
+        result = await _run(work, ticket)
+    except KindredError as error:
+        result = problem_for(error)
+    except Exception as error:
+        log_fault(error, request_id)
+        result = FAULT
+    detail = orjson.loads(result.chunks[0])["detail"] if result.status >= 400 else None
+    try:
+        await asyncio.get_running_loop().run_in_executor(
+            service.pool, partial(service.jobs.finish, job, result, detail)
+        )
+    except KindredError as error:  # with no more heartbeats, the job will be reported as failed
+        log_fault(error, request_id)
+    finally:
+        service.admission.release(ticket)

@@ -7,16 +7,30 @@ from typing import Any
 from pydantic.json_schema import models_json_schema
 
 from app import __version__
-from app.api.operations import Operation
+from app.api.operations import JOB_OPERATIONS, Operation
 from app.api.problems import MEDIA_TYPE, STATUSES
 from app.schemas.common import Problem
-from app.schemas.models import Status
+from app.schemas.models import JobDescription, Status
 from app.tables.formats import FILE_TYPES
 
 Json = dict[str, Any]
 
 _REFERENCE = "#/components/schemas/{model}"
 _FILE = {"type": "string", "format": "binary"}
+_TEXT = {"schema": {"type": "string"}}
+_JOB_HEADERS = [
+    {
+        "name": name,
+        "in": "header",
+        "required": False,
+        "schema": {"type": "string"},
+        "description": about,
+    }
+    for name, about in (
+        ("Prefer", "`respond-async` runs it as a job"),
+        ("Idempotency-Key", "Makes a retry safe"),
+    )
+]
 _ROWS = {
     "type": "array",
     "description": "Rows as lists, rows as objects, or a flat list for one column",
@@ -42,7 +56,7 @@ def document(operations: Sequence[Operation], probes: dict[str, str]) -> Json:
         for model in (operation.options, operation.response)
         if model
     }
-    ordered = sorted(used | {Problem, Status}, key=lambda model: model.__name__)
+    ordered = sorted(used | {JobDescription, Problem, Status}, key=lambda model: model.__name__)
     wanted: list[Any] = [(model, "validation") for model in ordered]
     schemas = models_json_schema(wanted, ref_template=_REFERENCE)[1]["$defs"]
     paths: Json = {}
@@ -53,8 +67,27 @@ def document(operations: Sequence[Operation], probes: dict[str, str]) -> Json:
         paths.setdefault(operation.path, {})[operation.method.lower()] = _operation(
             operation, schemas
         )
+    for job in JOB_OPERATIONS:
+        content: Json = {
+            "application/json": {
+                "schema": _reference(job.response.__name__) if job.response else {"type": "object"}
+            }
+        }
+        content |= {} if job.response else dict.fromkeys(("text/csv", "text/html"), _TEXT)
+        paths.setdefault(job.path, {})[job.method.lower()] = {
+            "operationId": job.run.__name__,
+            "summary": job.summary,
+            "tags": ["jobs"],
+            "parameters": [_KEY],
+            "responses": _responses(job.status, content if job.status == 200 else {}),
+        }
     for path, summary in probes.items():
-        responses = _responses(200, {"application/json": {"schema": _reference("Status")}})
+        responses = _responses(
+            200,
+            {"text/plain": _TEXT}
+            if path == "/metrics"
+            else {"application/json": {"schema": _reference("Status")}},
+        )
         paths[path] = {
             "get": {
                 "operationId": path[1:],
@@ -73,7 +106,11 @@ def document(operations: Sequence[Operation], probes: dict[str, str]) -> Json:
             "description": "Options have the same names in a JSON body, the query string and form fields.",
         },
         "paths": paths,
-        "components": {"schemas": dict(sorted(schemas.items()))},
+        "components": {
+            "schemas": dict(sorted(schemas.items())),
+            "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
+        },
+        "security": [{"key": []}, {}],
     }
 
 
@@ -84,8 +121,10 @@ def _operation(operation: Operation, schemas: Json) -> Json:
     if operation.response is not None:
         content["application/json"] = {"schema": _reference(operation.response.__name__)}
     for view in properties.get("format", {}).get("enum", [])[1:]:
-        content[f"text/{view}"] = {"schema": {"type": "string"}}
-    described = {
+        content[f"text/{view}"] = _TEXT
+    if operation.path.endswith("/export"):
+        content["application/octet-stream"] = {"schema": _FILE}
+    described: Json = {
         "operationId": operation.run.__name__,
         "summary": operation.summary,
         "tags": [operation.path.split("/")[1]],
@@ -93,7 +132,13 @@ def _operation(operation: Operation, schemas: Json) -> Json:
         + [_parameter(*item) for item in properties.items()],
         "responses": _responses(operation.status, content),
     }
-    if operation.method in ("POST", "PUT"):
+    if operation.inputs:
+        described["parameters"] += _JOB_HEADERS
+        accepted = {"application/json": {"schema": _reference("JobDescription")}}
+        described["responses"]["202"] = {"description": "A job has begun", "content": accepted}
+    if operation.path == "/models" and operation.inputs:
+        described["requestBody"] = {"content": {"application/octet-stream": {"schema": _FILE}}}
+    elif operation.method in ("POST", "PUT"):
         described["requestBody"] = _request_body(operation, options, schemas)
     return described
 

@@ -4,6 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from app.jobs import routes
+from app.jobs.board import JobBoard
+from app.reports.render import Rendered
 from app.schemas.choose_k import ChooseKOptions, ChooseKResponse, CompareOptions, CompareResponse
 from app.schemas.classify import (
     ClassifyOptions,
@@ -12,12 +15,15 @@ from app.schemas.classify import (
     CrossValidateResponse,
 )
 from app.schemas.cluster import ClusterOptions, ClusterResponse
-from app.schemas.common import Options, Response, UploadOptions
+from app.schemas.common import Naming, Options, Response, UploadOptions
 from app.schemas.models import (
     DatasetDescription,
+    JobDescription,
     ListOptions,
     ModelDescription,
     ModelList,
+    ModelSummary,
+    NameOptions,
     PredictOptions,
     PredictResponse,
     UpdatedModel,
@@ -33,6 +39,7 @@ from app.services.compare_inits import compare_inits
 from app.services.cross_validate import cross_validate
 from app.services.outliers import outliers
 from app.services.update import update_model
+from app.store.jobs import Job
 
 _POINTS = [[0, 0], [0, 1], [9, 0], [9, 1]]
 _LABELLED = {"data": _POINTS, "target": ["west", "west", "east", "east"]}
@@ -51,6 +58,21 @@ class Operation:
     status: int = 200
 
 
+@dataclass(frozen=True)
+class JobOperation:
+    method: str
+    path: str
+    summary: str
+    run: Callable[[JobBoard, Job], Rendered]
+    response: type[Response] | None = None
+    status: int = 200
+
+
+JOB_OPERATIONS = (
+    JobOperation("GET", "/jobs/{id}", "See how a job is doing", routes.get_job, JobDescription),
+    JobOperation("GET", "/jobs/{id}/result", "Get the response of the job's route", routes.get_job_result),
+    JobOperation("DELETE", "/jobs/{id}", "Cancel a job, or delete one that has ended", routes.delete_job, status=204),
+)  # fmt: skip
 # The busiest route comes first, since routes are tried in order.
 PREDICT = Operation(
     "POST", "/models/{id}/predict", "Apply a model to new rows", models.predict,
@@ -88,6 +110,12 @@ OPERATIONS = (
     ),
     Operation("GET", "/models", "List models", models.list_models, ListOptions, ModelList),
     Operation("GET", "/models/{id}", "Describe a model", models.describe_model, Options, ModelDescription),
+    Operation(
+        "PUT", "/models/{id}/name", "Give a model a name: promote it, or roll back to it", models.name_model,
+        NameOptions, ModelSummary, example={"name": "segments"},
+    ),
+    Operation("GET", "/models/{id}/export", "Download a model as one file", models.export_model),
+    Operation("POST", "/models", "Register a model from its file", models.import_model, Naming, ModelDescription, ("data",), status=201),
     Operation("DELETE", "/models/{id}", "Delete a model, by id", models.delete_model, status=204),
     Operation(
         "POST", "/datasets", "Upload data once, to use many times", datasets.add_dataset,

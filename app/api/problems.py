@@ -8,15 +8,19 @@ from app.reports.render import Rendered
 
 STATUSES: dict[type[errors.KindredError], int] = {
     errors.Unreadable: 400,
+    errors.Unauthorized: 401,
     errors.NotFound: 404,
+    errors.Unfinished: 409,
     errors.TooLarge: 413,
     errors.Unsupported: 415,
     errors.Unusable: 422,
     errors.NotReady: 503,
     errors.TimedOut: 504,
+    errors.StoreFull: 507,
 }
 MEDIA_TYPE = "application/problem+json"
 _LONGEST_DETAIL = 3000
+_HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
 
 
 def problem(status: int, code: str, detail: str) -> Rendered:
@@ -30,9 +34,16 @@ def problem(status: int, code: str, detail: str) -> Rendered:
         "code": code,
         "detail": detail,
     }
-    headers = {"content-type": MEDIA_TYPE} | ({"retry-after": "1"} if status == 503 else {})
+    headers = {"content-type": MEDIA_TYPE} | _HEADERS.get(status, {})
     return Rendered(status, headers, [dumps(body) + b"\n"])
 
 
 def problem_for(error: errors.KindredError) -> Rendered:
     return problem(STATUSES[type(error)], error.code, error.detail)
+
+
+FAULT = problem(
+    500,
+    "internal_error",
+    "Kindred failed. Its log has the cause, under the `X-Request-Id` of this response.",
+)

@@ -1,38 +1,133 @@
-"""The running service's shared parts."""
+"""The running service's shared parts, from warm-up to drain."""
 
 import asyncio
 import gc
+import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from threadpoolctl import threadpool_limits
 
-from app.engine.context import Workers
+from app.api.telemetry import Telemetry, log
+from app.engine.context import Context, Workers
 from app.engine.kernels.jit import compile_all
+from app.errors import KindredError
+from app.jobs.board import JobBoard
+from app.registry.cache import Cache
 from app.registry.registry import Registry
-from app.runtime.quota import cpu_quota
+from app.runtime.admission import Admission
+from app.runtime.quota import cpu_quota, memory_budget
 from app.settings import Settings
+from app.store.database import Database
+from app.store.entries import EntryStore
+from app.store.jobs import JobStore
+
+_TICK = 0.2
 
 
 class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.workers = Workers(settings.threads or cpu_quota())
-        self.pool = ThreadPoolExecutor(
-            2 * self.workers.threads, thread_name_prefix="kindred-request"
-        )
-        self.registry = Registry(settings.ttl_seconds)
+        threads, memory = settings.threads or cpu_quota(), settings.memory_bytes or memory_budget()
+        self.workers = Workers(threads)
+        self.pool = ThreadPoolExecutor(threads + 1, thread_name_prefix="kindred-request")
+        self.light_pool = ThreadPoolExecutor(
+            4, thread_name_prefix="kindred-light"
+        )  # never behind a fit
         self._warming = self.pool.submit(self._warm_up)
+        self._database = Database(settings.store.get_secret_value())
+        held = memory // 8 if self._database.in_memory else 0
+        self.store = EntryStore(
+            self._database, min(settings.store_max_bytes, held or settings.store_max_bytes)
+        )
+        self.cache = Cache(memory // 4 - held)
+        self.admission = Admission(threads, memory - memory // 4, settings.max_queue)
+        self.jobs = JobBoard(
+            JobStore(self._database, settings.ttl_seconds), self.store, settings.ttl_seconds
+        )
+        self.max_unpacked = min(settings.max_body_bytes, self.admission.work_budget // 4)
+        self.telemetry = Telemetry(
+            running_requests=lambda: self.admission.running,
+            queued_requests=lambda: len(self.admission.queue),
+            reserved_bytes=lambda: self.admission.reserved + self.admission.inbound,
+            cached_bytes=lambda: self.cache.used,
+            store_bytes=lambda: self._stored or 0,
+        )
+        self.tasks: set[asyncio.Task[None]] = set()  # of jobs
+        self.working: set[Context] = set()
+        self._stored: int | None = 0  # None while the store cannot be reached
+        self._closing = threading.Event()
+        self._keepers = [
+            threading.Thread(target=keep, daemon=True)
+            for keep in (self._keep_time, self._keep_store)
+        ]
+        for keeper in self._keepers:
+            keeper.start()
 
     @staticmethod
     def _warm_up() -> None:
         compile_all()
         threadpool_limits(1)  # our own threads share the work out, in pieces that never vary
+        sys.setswitchinterval(0.001)  # the longest that the event loop waits for running Python
         gc.freeze()
         gc.enable()
 
     @property
-    def ready(self) -> bool:
+    def warm(self) -> bool:
         return self._warming.done() and self._warming.exception() is None
 
-    async def until_ready(self) -> None:
+    @property
+    def store_is_up(self) -> bool:
+        return self._stored is not None
+
+    async def until_warm(self) -> None:
         await asyncio.shield(asyncio.wrap_future(self._warming))
+
+    def registry(self, owner: str) -> Registry:
+        return Registry(self.store, self.cache, self.settings.ttl_seconds, owner)
+
+    def _keep_time(self) -> None:
+        """Long kernels watch a flag, not the clock."""
+        while not self._closing.wait(_TICK):
+            for context in list(self.working):
+                context.stop_if_overdue()
+
+    def _keep_store(self) -> None:
+        ticks = 0
+        while not self._closing.wait(_TICK):
+            ticks += 1
+            chores = [
+                self.jobs.beat,
+                *[self._database.flush, self._measure_store] * (ticks % 5 == 0),
+            ]
+            for chore in chores + [self.store.delete_expired, self.jobs.delete_expired] * (
+                ticks % 10 == 0
+            ):
+                try:
+                    chore()
+                except KindredError as error:
+                    if ticks % 50 == 0:
+                        log(level="warning", event=error.code)
+
+    def _measure_store(self) -> None:
+        stored = None
+        try:
+            stored = self.store.used_bytes()
+        finally:
+            self._stored = stored
+
+    async def drain(self) -> None:
+        """Jobs get `drain_seconds` to finish. Those that do not are marked failed, to be sent again."""
+        if self.tasks:
+            await asyncio.wait(self.tasks, timeout=self.settings.drain_seconds)
+        for context in list(self.working):
+            context.cancel()
+        await asyncio.to_thread(self.jobs.abandon)
+        if self.tasks:
+            await asyncio.wait(self.tasks)
+        self._closing.set()
+        for keeper in self._keepers:
+            keeper.join()
+        for pool in (self.pool, self.light_pool, self.workers.pool):
+            pool.shutdown()
+        self._database.close()

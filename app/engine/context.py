@@ -26,6 +26,9 @@ class Workers:
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
+        self.requests = (
+            1  # being worked on; each has a thread of its own, and leaves fewer to share
+        )
         self.pool = ThreadPoolExecutor(max(threads - 1, 1), thread_name_prefix="kindred-compute")
 
 
@@ -35,15 +38,31 @@ class Context:
         self._started = time.monotonic()
         self.timeout = timeout
         self.stop = np.zeros(1, np.uint8)  # long kernels watch this
-        self.progress, self.stage_name = 0.0, "reading"
+        self.progress, self.stage_name = 0.0, "queued"
+        self.begun = self.cancelled = False
+        # Told how many bytes the work needs beyond its body; it may wait, or refuse.
+        self.reserve: Callable[[int], None] = lambda _: None
         self._span, self._leader = (0.0, 1.0), 0
 
+    def begin(self) -> None:
+        """Time spent in the queue does not count."""
+        self._started, self.begun, self.stage_name = time.monotonic(), True, "reading"
+
     def cancel(self) -> None:
-        self.stop[0] = 1
+        self.stop[0], self.cancelled = 1, True
+
+    def stop_if_overdue(self) -> None:
+        if self.begun and time.monotonic() - self._started >= self.timeout:
+            self.stop[0] = 1
+
+    def check_wanted(self) -> None:
+        if self.cancelled:
+            raise TimedOut("cancelled", "The work was cancelled.")
 
     def check(self) -> None:
         """Long work calls this between its steps."""
         if self.stop[0] or time.monotonic() - self._started >= self.timeout:
+            self.check_wanted()
             raise TimedOut(
                 "timeout",
                 f"The work did not finish within {self.timeout:g} seconds. "
@@ -87,9 +106,16 @@ class Context:
             )
 
     def map(
-        self, task: Callable[[Item], Result], items: Sequence[Item], work: float = math.inf
+        self,
+        task: Callable[[Item], Result],
+        items: Sequence[Item],
+        work: float = math.inf,
+        reports: bool = False,
     ) -> list[Result]:
-        """`task` of each item, in order. Results never depend on which thread took which item."""
+        """`task` of each item, in order. Results never depend on which thread took which item.
+
+        With `reports`, the items are the whole of the current stage.
+        """
         results: dict[int, Result] = {}
         turns = itertools.count()
 
@@ -97,8 +123,11 @@ class Context:
             while (turn := next(turns)) < len(items):
                 self.check()
                 results[turn] = task(items[turn])
+                if reports:
+                    self.report(len(results) / len(items))
 
-        wanted = min(self._workers.threads, len(items)) if work >= WORTH_A_THREAD else 1
+        free = self._workers.threads - max(self._workers.requests, 1) + 1
+        wanted = min(free, len(items)) if work >= WORTH_A_THREAD else 1
         helpers = [self._workers.pool.submit(take_turns) for _ in range(wanted - 1)]
         try:
             take_turns()

@@ -23,6 +23,20 @@ class Model:
     ids: pl.Series | None = None  # of the training rows, where predictions can name them
     derived: dict[str, Any] = field(default_factory=dict, compare=False)  # indexes, built on demand
 
+    @property
+    def nbytes(self) -> int:
+        """In memory, with the index that it has or will have."""
+        arrays = sum(array.nbytes for array in self.arrays.values())
+        index = (
+            self.arrays["locations"].nbytes * 2 + 80 * len(self.arrays["location_of"])
+            if "locations" in self.arrays
+            else 0
+        )
+        plan = 400 * (len(self.plan.features) + len(self.plan.columns)) + 200 * self.plan.width
+        return int(
+            6000 + arrays + index + plan + (0 if self.ids is None else self.ids.estimated_size())
+        )
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -33,24 +47,9 @@ class Dataset:
     reading: Reading
     table: Table
 
-
-@dataclass(frozen=True)
-class Entry:
-    id: str
-    kind: str
-    name: str | None
-    created_at: float
-    expires_at: float | None
-    summary: dict[str, Any]  # what a listing shows
-
-    def describe(self) -> dict[str, Any]:
-        return {
-            "kind": self.kind,
-            "name": self.name,
-            "created_at": timestamp(self.created_at),
-            "expires_at": timestamp(self.expires_at),
-            **self.summary,
-        }
+    @property
+    def nbytes(self) -> int:
+        return 6000 + len(self.body) + self.table.nbytes
 
 
 def timestamp(seconds: float | None) -> str | None:

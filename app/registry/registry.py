@@ -1,85 +1,169 @@
-"""Models and data sets by id, in memory."""
+"""Models and data sets by id: served from memory, written through to the store."""
 
-import secrets
-import threading
+import re
 import time
-from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from app.engine.context import Context
 from app.errors import NotFound, Unusable, quoted
-from app.registry.entries import Dataset, Entry, Model
+from app.registry.cache import Cache
+from app.registry.container import pack, unpack
+from app.registry.entries import Dataset, Model
+from app.registry.model_file import dump_model, load_model
+from app.store.entries import Entry, EntryStore, Piece, new_id
+from app.tables.formats import open_body, read_table
+from app.tables.table import Reading
+
+_TRUSTED = 0.5  # seconds for which a look-up stands, and so how late another replica's change shows
+_ID = re.compile(r"[md]_[0-9a-f]{32}")
+_KEY = re.compile(r"[\w.-]{1,64}", re.ASCII)
+_LOOKUP_BYTES = 1500
 
 
+@dataclass(frozen=True)
 class Registry:
-    def __init__(self, ttl_seconds: float) -> None:
-        self._ttl = ttl_seconds
-        self._held: dict[str, tuple[Entry, Any]] = {}
-        self._bearers: dict[str, list[str]] = {}  # by name, the latest last
-        self._expiring: deque[Entry] = deque()
-        self._lock = threading.Lock()
+    """One team's view. It is cheap to make; the store and the cache are shared."""
 
-    def add_model(self, model: Model, name: str | None, summary: dict[str, Any]) -> Entry:
-        return self._add("m", model.kind, name, summary, model)
+    store: EntryStore
+    cache: Cache
+    ttl_seconds: float
+    owner: str = ""
+
+    def add_model(self, model: Model, name: str | None) -> Entry:
+        summary = {"n_rows": model.facts["n_rows"], "k": model.facts["k"]}
+        return self._add("m", model.kind, name, summary, model, dump_model(model))
 
     def add_dataset(self, dataset: Dataset, summary: dict[str, Any]) -> Entry:
-        return self._add("d", "dataset", None, summary, dataset)
+        header = {
+            "media_type": dataset.media_type,
+            "reading": dataset.reading,
+            "index": dataset.table.index,
+        }
+        return self._add(
+            "d",
+            "dataset",
+            None,
+            summary,
+            dataset,
+            pack(header, {"body": np.frombuffer(dataset.body, np.uint8)}),
+        )
 
-    def model(self, key: str) -> tuple[Entry, Model]:
-        bearers = self._bearers.get(key)
-        return self._get(bearers[-1] if bearers else key, "m", "model")
+    def _add(
+        self,
+        prefix: str,
+        kind: str,
+        name: str | None,
+        summary: dict[str, Any],
+        value: Model | Dataset,
+        pieces: list[Piece],
+    ) -> Entry:
+        now = time.time()
+        entry = Entry(
+            new_id(prefix),
+            self.owner,
+            kind,
+            name,
+            now,
+            None if name else now + self.ttl_seconds,
+            summary,
+        )
+        self.store.add(entry, pieces)
+        self.cache.put(entry.id, value, value.nbytes)
+        self.cache.drop((self.owner, name))
+        return entry
 
-    def dataset(self, key: str) -> tuple[Entry, Dataset]:
-        return self._get(key, "d", "data set")
+    def held_model(self, key: str) -> Model | None:
+        """The model, if it can be had without asking the store."""
+        entry = self._recent(key)
+        held = self.cache.get(entry.id) if entry else None
+        return held if isinstance(held, Model) else None
+
+    def model_entry(self, key: str) -> Entry:
+        return self._entry(key, "m", "model")
+
+    def dataset_entry(self, key: str) -> Entry:
+        return self._entry(key, "d", "data set")
+
+    def model(self, key: str, context: Context) -> tuple[Entry, Model]:
+        entry = self.model_entry(key)
+        return entry, self._value(entry, load_model, context)
+
+    def dataset(self, key: str, context: Context) -> Dataset:
+        def load(content: bytes) -> Dataset:
+            header, arrays = unpack(content)
+            body, reading = arrays.pop("body").tobytes(), Reading(**header["reading"])
+            fields = open_body(body, header["media_type"], reading.max_bytes, context)
+            table = read_table(fields.get("data", fields), reading, context)
+            table.index, table.stored = header["index"], True
+            return Dataset(body, header["media_type"], reading, table)
+
+        dataset: Dataset = self._value(self.dataset_entry(key), load, context)
+        return dataset
+
+    def content(self, entry: Entry) -> bytes:
+        content = self.store.content(entry.id)
+        if not content:
+            raise NotFound("not_found", f"{entry.id} has just been deleted.")
+        return content
+
+    def _value(self, entry: Entry, load: Callable[[bytes], Any], context: Context) -> Any:
+        value = self.cache.get(entry.id)
+        if value is None:
+            content = self.content(entry)
+            context.reserve(5 * len(content))
+            value = load(content)
+            self.cache.put(entry.id, value, value.nbytes)
+        return value
+
+    def _recent(self, key: str) -> Entry | None:
+        known: tuple[Entry, float] | None = self.cache.get((self.owner, key))
+        return (
+            known[0]
+            if known and time.monotonic() - known[1] < _TRUSTED and not known[0].expired
+            else None
+        )
+
+    def _entry(self, key: str, prefix: str, what: str) -> Entry:
+        entry = self._recent(key)
+        if entry is None and _KEY.fullmatch(key):
+            asked = time.monotonic()
+            entry = self.store.find(self.owner, key, by_name=not _ID.fullmatch(key))
+            self.cache.put((self.owner, key), entry and (entry, asked), _LOOKUP_BYTES)
+        if entry is None or not entry.id.startswith(prefix):
+            raise NotFound(
+                "not_found",
+                f"There is no {what} {quoted(key)}. It may have expired or been deleted.",
+            )
+        return entry
 
     def models(
         self, name: str | None, kind: str | None, after: str | None, limit: int
     ) -> list[Entry]:
         """Newest first."""
-        with self._lock:
-            self._expire()
-            entries = [entry for entry, _ in self._held.values() if entry.kind != "dataset"]
-        entries = [e for e in entries if name in (None, e.name) and kind in (None, e.kind)]
-        entries.sort(key=lambda entry: entry.id, reverse=True)
-        return [entry for entry in entries if after is None or entry.id < after][:limit]
+        if not all(_KEY.fullmatch(word) for word in (name, kind, after) if word is not None):
+            return []
+        return self.store.models(self.owner, name, kind, after, limit)
 
-    def delete_model(self, key: str) -> None:
-        entry, _ = self.model(key)
+    def rename(self, key: str, name: str) -> Entry:
+        entry = self.model_entry(key)
+        self.store.rename(entry.id, name)
+        self._forget(entry.id, entry.name, name)
+        return replace(entry, name=name, expires_at=None)
+
+    def delete(self, entry: Entry, key: str) -> None:
         if entry.id != key:
             raise Unusable(
                 "delete_by_id",
                 f"Models are deleted by id, so that a retry is safe. {quoted(key)} is now {entry.id}.",
             )
-        with self._lock:
-            if self._held.pop(key, None) and entry.name is not None:
-                self._bearers[entry.name].remove(key)
+        self.store.delete(key)
+        self._forget(key, entry.name)
+        self.cache.drop(key)
 
-    def delete_dataset(self, key: str) -> None:
-        self._held.pop(self.dataset(key)[0].id, None)
-
-    def _add(
-        self, prefix: str, kind: str, name: str | None, summary: dict[str, Any], value: object
-    ) -> Entry:
-        now = time.time()
-        key = f"{prefix}_{int(now * 1e6):014x}{secrets.token_hex(9)}"  # ids sort by age
-        entry = Entry(key, kind, name, now, None if name else now + self._ttl, summary)
-        with self._lock:
-            self._expire()
-            self._held[key] = entry, value
-            if name is None:
-                self._expiring.append(entry)
-            else:
-                self._bearers.setdefault(name, []).append(key)
-        return entry
-
-    def _get(self, key: str, prefix: str, what: str) -> tuple[Entry, Any]:
-        held = self._held.get(key) if key.startswith(prefix) else None
-        if held is None or (held[0].expires_at or float("inf")) < time.time():
-            raise NotFound(
-                "not_found",
-                f"There is no {what} {quoted(key)}. It may have expired or been deleted.",
-            )
-        return held
-
-    def _expire(self) -> None:
-        while self._expiring and (self._expiring[0].expires_at or 0) < time.time():
-            self._held.pop(self._expiring.popleft().id, None)
+    def _forget(self, *keys: str | None) -> None:
+        for key in keys:
+            self.cache.drop((self.owner, key))

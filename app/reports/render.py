@@ -1,6 +1,7 @@
 """An answer as the bytes that go back."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from app.engine.context import Context
 from app.reports.csv_view import csv_chunks
@@ -15,11 +16,23 @@ class Rendered:
     chunks: list[bytes]
 
 
+def as_json(
+    body: dict[str, Any], status: int = 200, headers: dict[str, str] | None = None
+) -> Rendered:
+    return Rendered(
+        status, {"content-type": "application/json", **(headers or {})}, json_chunks(body)
+    )
+
+
 def render(answer: Answer, view: str, context: Context) -> Rendered:
     body = answer.body
     if answer.status == 204:
         return Rendered(204, {}, [])
-    if view == "csv" and answer.sheet is not None:
+    if answer.file is not None:
+        name = f'attachment; filename="{body["model_id"]}.kindred"'
+        headers = {"content-type": "application/octet-stream", "content-disposition": name}
+        chunks = [answer.file]
+    elif view == "csv" and answer.sheet is not None:
         headers, chunks = (
             {"content-type": "text/csv; charset=utf-8"},
             csv_chunks(answer.sheet, context),

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 _CGROUP = Path("/sys/fs/cgroup")
+_AT_REST = 400 << 20
 
 
 def _numbers(*files: Path) -> list[int]:
@@ -24,3 +25,12 @@ def cpu_quota(cgroup: Path = _CGROUP) -> int:
         case [quota, period]:
             return min(cores, math.ceil(quota / period))
     return cores
+
+
+def memory_budget(cgroup: Path = _CGROUP) -> int:
+    """What work and held models may use: most of what the process itself leaves of the quota."""
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    quota = min(
+        [physical, *_numbers(cgroup / "memory.max", cgroup / "memory/memory.limit_in_bytes")]
+    )
+    return max((quota - _AT_REST) * 3 // 4, 1 << 26)

@@ -119,7 +119,7 @@ class Naming(Options):
     @field_validator("name")
     @classmethod
     def _not_an_id(cls, name: str | None) -> str | None:
-        if name is not None and re.fullmatch(r"m_[0-9a-f]{32}", name):
+        if name is not None and re.fullmatch(r"[md]_[0-9a-f]{32}", name):
             raise ValueError("a name cannot have the form of an id")
         return name
 

@@ -18,7 +18,7 @@ from app.schemas.common import (
     UploadOptions,
     WarningNote,
 )
-from app.schemas.values import Key, Many, PerRow
+from app.schemas.values import Key, Many, Name, PerRow
 
 
 class PredictOptions(DataOptions):
@@ -43,6 +43,10 @@ class UpdateOptions(Naming, Weighted, UploadOptions):
     target: PerRow | None = Field(
         None, description="For a KNN model; by default the column that it was fitted with"
     )
+
+
+class NameOptions(Naming):
+    name: Name
 
 
 class ListOptions(PageOptions):
@@ -83,6 +87,16 @@ class DatasetDescription(Response):
     columns: list[ColumnRole] = Field(description="How a fit with no options would use each column")
     preview: list[list[Cell]] = Field(description="The first rows and columns")
     warnings: list[WarningNote]
+
+
+class JobDescription(Response):
+    job_id: str
+    status: Literal["queued", "running", "succeeded", "failed", "cancelled"]
+    progress: float = Field(ge=0, le=1)
+    stage: str
+    error: str | None
+    created_at: str
+    expires_at: str | None
 
 
 class Status(Response):

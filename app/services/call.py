@@ -4,9 +4,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from app.engine.context import Context
-from app.errors import Unusable
+from app.errors import Notice, Unusable
+from app.registry.entries import Model
 from app.registry.registry import Registry
 from app.schemas.common import FileOptions
+from app.store.entries import Entry
 from app.tables.formats import Content, read_table
 from app.tables.table import Reading, Table
 
@@ -21,6 +23,7 @@ class Call:
     inputs: dict[str, Any] = field(default_factory=dict)  # `data` and its like, not yet read
     data_source: tuple[Content, str] = (b"", "")  # the bytes that held `data`, and their media type
     key: str = ""  # the id or name in the path
+    notices: list[Notice] = field(default_factory=list)  # added to the answer's warnings
 
     def reading(self, options: FileOptions) -> Reading:
         return Reading(
@@ -31,6 +34,9 @@ class Call:
             options.columns,
             self.max_bytes,
         )
+
+    def model(self, key: str) -> tuple[Entry, Model]:
+        return self.registry.model(key, self.context)
 
     def table(self, options: FileOptions, dataset: str | None, name: str = "data") -> Table:
         """The rows sent as `name`, or else those of a stored data set."""
@@ -49,7 +55,7 @@ class Call:
                 "invalid_option",
                 f"A stored data set is already read: give `{late[0]}` when you upload it.",
             )
-        return self.registry.dataset(dataset)[1].table
+        return self.registry.dataset(dataset, self.context).table
 
 
 @dataclass(frozen=True)
@@ -69,3 +75,4 @@ class Answer:
     body: dict[str, Any]  # may hold NumPy arrays and Polars series
     sheet: Sheet | None = None
     status: int = 200
+    file: bytes | None = None  # sent in place of the body

@@ -70,13 +70,13 @@ def center_extras(
         extras["distances"] = prepared.spread(np.sqrt(squared))
     if "center_distances" in include:
         centers = model.arrays["centers"][model.arrays["numbers"].argsort()]
-        check_result(len(squared), len(centers), "center_distances")
+        context.reserve(check_result(len(squared), len(centers), "center_distances"))
         extras["center_distances"] = prepared.spread(
             np.sqrt(squared_distances(prepared.matrix, centers, context))
         )
     memberships = ALGORITHMS[model.kind].memberships
     if "memberships" in include and memberships is not None:
-        check_result(len(squared), model.facts["k"], "memberships")
+        context.reserve(check_result(len(squared), model.facts["k"], "memberships"))
         shares = memberships(prepared.matrix, model.arrays, context)
         extras["memberships"] = prepared.spread(
             shares.take(model.arrays["numbers"].argsort(), axis=1)

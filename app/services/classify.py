@@ -107,7 +107,7 @@ def _answer_unlabelled(
 
 
 def _with_registered_model(call: Call, options: ClassifyOptions, key: str) -> Answer:
-    entry, model = call.registry.model(key)
+    entry, model = call.model(key)
     if model.kind != "knn":
         raise Unusable(
             "invalid_option",

@@ -35,7 +35,7 @@ _SILHOUETTE_ROWS = 4000
 
 
 def cluster(call: Call, options: ClusterOptions) -> Answer:
-    earlier = None if options.align_to is None else call.registry.model(options.align_to)[1]
+    earlier = None if options.align_to is None else call.model(options.align_to)[1]
     if earlier is not None and earlier.kind not in ALGORITHMS:
         raise Unusable(
             "invalid_option", f"`align_to` needs a clustering, not a {quoted(earlier.kind)} model."
@@ -139,7 +139,7 @@ def _by_row(
     """`whole` also has the rows that were set aside: they get -1, and the distance to the nearest."""
     labels, squared = model.arrays["numbers"][result.labels], result.spread.squared
     if whole is not prepared:
-        inside = np.isin(whole.rows(np.arange(len(whole.matrix))), prepared.kept)
+        inside = np.isin(whole.rows(np.arange(len(whole.matrix))), prepared.rows(slice(None)))
         own, labels = labels, np.full(len(inside), -1, np.int32)
         labels[inside] = own
         squared = ALGORITHMS[model.kind].locate(whole.matrix, model.arrays, context)[1]
@@ -171,7 +171,7 @@ def _about_the_fit(
         }
     if "canopies" in options.include:
         found = find_canopies(Task(points, beginning.k, beginning.method.tuning, rng, context))
-        check_result(points.n, len(found.seeds), "canopies")
+        context.reserve(check_result(points.n, len(found.seeds), "canopies"))
         within = squared_distances(points.data, found.seeds, context) <= found.t1**2
         centers = prepared.plan.steps.backward(found.centers)
         canopies = [

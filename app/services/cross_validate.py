@@ -89,21 +89,24 @@ class _Folder:
             result[held_out] = self.predict(rows[training], rows[held_out], candidates)
 
         # Small folds share the threads out among themselves; a large one uses them all, alone.
-        context.map(run, range(folds.count), np.inf if 20_000 < self.whole.matrix.size < 2e6 else 0)
+        if 20_000 < self.whole.matrix.size < 2e6:
+            context.map(run, range(folds.count), reports=True)
+        else:
+            for fold in context.steps(range(folds.count), "folds"):
+                context.check()
+                run(fold)
         return result
 
 
 def _left_out_baseline(folds: Folds, values: Vector, classes: bool) -> Vector:
-    if not classes:
-        return ((values.sum() - np.bincount(folds.of_row, values)) / (len(values) - folds.sizes))[
-            folds.of_row
-        ]
-    sizes = np.bincount(values.astype(np.int64))
-    leaders = np.argsort(-sizes, kind="stable")[:8]
-    left = [
-        sizes[leader] - np.bincount(folds.of_row, values == leader) for leader in np.sort(leaders)
-    ]
-    return np.sort(leaders)[np.argmax(left, axis=0)][folds.of_row].astype(np.float64)
+    if classes:
+        sizes = np.bincount(values.astype(np.int64))
+        leaders = np.sort(np.argsort(-sizes, kind="stable")[:8])
+        left = [sizes[leader] - np.bincount(folds.of_row, values == leader) for leader in leaders]
+        guesses = leaders[np.argmax(left, axis=0)]
+    else:
+        guesses = (values.sum() - np.bincount(folds.of_row, values)) / (len(values) - folds.sizes)
+    return np.asarray(guesses[folds.of_row], np.float64)
 
 
 def cross_validate(call: Call, options: CrossValidateOptions) -> Answer:
@@ -125,7 +128,7 @@ def cross_validate(call: Call, options: CrossValidateOptions) -> Answer:
         options, whole, places, _strata(truth[places], bool(target.classes)), context
     )
     candidates = _candidates(options, design)
-    check_result(len(design.rows), len(candidates), "k")
+    context.reserve(check_result(len(design.rows), len(candidates), "k"))
     folder, actual = _Folder(preparer, whole, target, options, context), truth[design.rows]
     rounds = (folder.predict_round(design, folds, candidates) for folds in design.rounds)
     first = next(rounds)
@@ -148,7 +151,7 @@ def cross_validate(call: Call, options: CrossValidateOptions) -> Answer:
             "n_rows": len(predictions),
             "score": scoring.of(predictions, truth[design.test_rows])[0],
         }
-    final, dropped = whole, []
+    final, dropped = whole, list[str]()
     if options.reduce:
         final, places, dropped = prepare_training(
             preparer, recipe, target, True, options.seed, context
@@ -217,5 +220,7 @@ def _confusion(target: Target, actual: Vector, predicted: Vector) -> dict[str, A
     labels = (np.nan_to_num(values, nan=-1).astype(np.int32) for values in (actual, predicted))
     return {
         "classes": target.classes,
-        "counts": cross_table(*labels, (len(target.classes),) * 2).tolist(),
+        "counts": cross_table(
+            next(labels), next(labels), (len(target.classes), len(target.classes))
+        ).tolist(),
     }

@@ -5,10 +5,11 @@ from typing import Any
 import polars as pl
 
 from app.errors import Notice, Unusable
-from app.registry.entries import Dataset, Entry, timestamp
+from app.registry.entries import Dataset, timestamp
 from app.schemas.common import Options, UploadOptions
 from app.services.call import Answer, Call
 from app.services.fitting import check_length
+from app.store.entries import Entry
 from app.tables.cells import Cells
 from app.tables.roles import Choices, assign_roles, found_role
 from app.tables.table import Table
@@ -80,9 +81,9 @@ def _describe(entry: Entry) -> dict[str, Any]:
 
 
 def describe_dataset(call: Call, _: Options) -> Answer:
-    return Answer(_describe(call.registry.dataset(call.key)[0]))
+    return Answer(_describe(call.registry.dataset_entry(call.key)))
 
 
 def delete_dataset(call: Call, _: Options) -> Answer:
-    call.registry.delete_dataset(call.key)
+    call.registry.delete(call.registry.dataset_entry(call.key), call.key)
     return Answer({}, status=204)

@@ -9,9 +9,9 @@ import polars as pl
 from app.engine.context import Context
 from app.engine.kernels.jit import Vector
 from app.engine.neighbors.index import NeighborIndex
-from app.errors import Notice, Unusable, quoted
+from app.errors import Notice, NotReady, StoreFull, Unusable, quoted
 from app.registry.entries import Model, timestamp
-from app.schemas.common import DataOptions, Naming, PreparationOptions
+from app.schemas.common import DataOptions, FitOptions, PreparationOptions
 from app.services.call import Call
 from app.tables.apply import Prepared
 from app.tables.cells import Cells
@@ -117,13 +117,20 @@ def about_rows(prepared: Prepared, ids: Any, notices: list[Notice] | None = None
     return fields if ids is None else fields | {"ids": ids}
 
 
-def register(call: Call, options: Naming, model: Model) -> dict[str, Any]:
-    """The first fields of a fit's response."""
-    if not getattr(options, "keep", True):
+def register(call: Call, options: FitOptions, model: Model) -> dict[str, Any]:
+    """The first fields of a fit's response. A caller who named no model gets an answer regardless."""
+    if not options.keep:
         return UNREGISTERED
     call.context.check()
-    summary = {"n_rows": model.facts["n_rows"], "k": model.facts["k"]}
-    entry = call.registry.add_model(model, options.name, summary)
+    try:
+        entry = call.registry.add_model(model, options.name)
+    except (StoreFull, NotReady) as failure:
+        if options.name is not None:
+            raise
+        call.notices.append(
+            Notice(code=failure.code, message=f"The model was not kept. {failure.detail}")
+        )
+        return UNREGISTERED
     return {"model_id": entry.id, "expires_at": timestamp(entry.expires_at)}
 
 

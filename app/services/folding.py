@@ -111,7 +111,7 @@ def _marks(
         raise Unusable(
             "missing_value", f"`{splitter}` needs a value in every row, but {place} has none."
         )
-    return marks
+    return np.asarray(marks)
 
 
 def _renumbered(values: Vector | Labels) -> Labels:

@@ -4,18 +4,21 @@ from dataclasses import replace
 from typing import Any
 
 from app.errors import Unusable, listed, quoted
-from app.registry.entries import Entry, Model
-from app.schemas.common import Options
-from app.schemas.models import ListOptions, PredictOptions
+from app.registry.entries import Model, timestamp
+from app.registry.model_file import load_model
+from app.schemas.common import Naming, Options
+from app.schemas.models import ListOptions, NameOptions, PredictOptions
 from app.services.call import Answer, Call
 from app.services.fitting import about_rows, row_ids
 from app.services.kinds import KINDS
+from app.store.entries import Entry
 from app.tables.apply import apply_plan
 from app.tables.encode import encode_for
+from app.tables.formats import Upload
 
 
 def predict(call: Call, options: PredictOptions) -> Answer:
-    entry, model = call.registry.model(call.key)
+    entry, model = call.model(call.key)
     kind = KINDS[model.kind]
     if lacking := [extra for extra in options.include if extra not in kind.extras]:
         raise Unusable(
@@ -29,7 +32,14 @@ def predict(call: Call, options: PredictOptions) -> Answer:
 
 
 def _summary(entry: Entry) -> dict[str, Any]:
-    return {"model_id": entry.id, **entry.describe()}
+    return {
+        "model_id": entry.id,
+        "kind": entry.kind,
+        "name": entry.name,
+        "created_at": timestamp(entry.created_at),
+        "expires_at": timestamp(entry.expires_at),
+        **entry.summary,
+    }
 
 
 def list_models(call: Call, options: ListOptions) -> Answer:
@@ -44,7 +54,7 @@ def list_models(call: Call, options: ListOptions) -> Answer:
 
 
 def describe_model(call: Call, _: Options) -> Answer:
-    return Answer(description(*call.registry.model(call.key)))
+    return Answer(description(*call.model(call.key)))
 
 
 def description(entry: Entry, model: Model) -> dict[str, Any]:
@@ -53,5 +63,20 @@ def description(entry: Entry, model: Model) -> dict[str, Any]:
 
 
 def delete_model(call: Call, _: Options) -> Answer:
-    call.registry.delete_model(call.key)
+    call.registry.delete(call.registry.model_entry(call.key), call.key)
     return Answer({}, status=204)
+
+
+def name_model(call: Call, options: NameOptions) -> Answer:
+    return Answer(_summary(call.registry.rename(call.key, options.name)))
+
+
+def export_model(call: Call, _: Options) -> Answer:
+    entry = call.registry.model_entry(call.key)
+    return Answer({"model_id": entry.id}, file=call.registry.content(entry))
+
+
+def import_model(call: Call, options: Naming) -> Answer:
+    upload = call.inputs.get("data")
+    model = load_model(upload.content if isinstance(upload, Upload) else b"")
+    return Answer(description(call.registry.add_model(model, options.name), model), status=201)

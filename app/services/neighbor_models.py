@@ -131,7 +131,7 @@ def predict_neighbors(
 ) -> Answer:
     voter, facts, queries = _voter_of(model, context), model.facts, prepared.matrix
     context.expect(len(queries) * voter.index.least_query_work)
-    check_result(len(queries), voter.targets.n_classes, "probabilities")
+    context.reserve(check_result(len(queries), voter.targets.n_classes, "probabilities"))
     shares = np.zeros((len(queries), voter.targets.n_classes)) if facts["classes"] else None
     votes = voter.predict(queries, [Candidate(facts["k"], facts["weights"])], context, shares)[:, 0]
     body = about_voting(model) | {
@@ -139,7 +139,7 @@ def predict_neighbors(
         "probabilities": None if shares is None else prepared.spread(shares),
     }
     if "neighbors" in include:
-        check_result(len(queries), 40 * facts["k"], "neighbors")
+        context.reserve(check_result(len(queries), 40 * facts["k"], "neighbors"))
         body["neighbors"] = prepared.spread(
             _neighbor_lists(model, *voter.neighbors(queries, facts["k"], context))
         )

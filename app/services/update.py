@@ -16,7 +16,7 @@ from app.registry.entries import Model
 from app.schemas.common import DataOptions
 from app.schemas.models import UpdateOptions
 from app.services.call import Answer, Call
-from app.services.fitting import index_arrays, register, row_ids, sample_weights
+from app.services.fitting import index_arrays, row_ids, sample_weights
 from app.services.models import description
 from app.services.targets import class_order, read_target
 from app.tables.apply import Prepared, apply_plan
@@ -25,7 +25,7 @@ from app.tables.encode import encode_for
 
 
 def update_model(call: Call, options: UpdateOptions) -> Answer:
-    _, model = call.registry.model(call.key)
+    _, model = call.model(call.key)
     if model.kind not in ("kmeans", "knn"):
         raise Unusable(
             "invalid_option",
@@ -40,11 +40,8 @@ def update_model(call: Call, options: UpdateOptions) -> Answer:
     updated = (_with_moved_centers if model.kind == "kmeans" else _with_more_rows)(
         call, options, model, prepared
     )
-    key = register(call, options, updated)["model_id"]
-    return Answer(
-        description(call.registry.model(key)[0], updated) | {"warnings": prepared.notices},
-        status=201,
-    )
+    entry = call.registry.add_model(updated, options.name)
+    return Answer(description(entry, updated) | {"warnings": prepared.notices}, status=201)
 
 
 def _with_moved_centers(

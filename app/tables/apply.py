@@ -91,6 +91,8 @@ def complete_rows(
     source: Encoded, missing: str, context: Context
 ) -> tuple[Data, Indices | None, int]:
     """The raw matrix, the rows to keep, and how many rows have gaps to fill."""
+    n, width = source.table.n_rows, sum(feature.width for feature in source.features)
+    context.reserve(n * (width * (8 if source.is_shared else 20) + 64))  # with the engine's share
     matrix = source.matrix(context)
     largest = _extremes(matrix, context)
     blank = (

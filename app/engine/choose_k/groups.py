@@ -12,7 +12,7 @@ from app.engine.choose_k.mixture import Level, Mixture
 from app.engine.choose_k.valleys import chance, neighbouring_groups, separation, valley
 from app.engine.context import Context
 from app.engine.kernels.breathing import Solution
-from app.engine.kernels.jit import Matrix
+from app.engine.kernels.jit import Labels, Matrix
 from app.engine.kernels.ward import merge_costs
 from app.engine.kmeans.moves import Walker
 from app.engine.kmeans.summary import sample_of
@@ -23,7 +23,6 @@ MOST_GROUPS = 130
 _MIXTURE_SAMPLE = 6000
 _MIXTURE_WIDTH = 6
 _FEW_VALUES = 10
-_OVERLAP = 0.5  # the weight of entropy: 0 would be BIC, 1 ICL
 _VALLEY, _DEEP_VALLEY = 2.0, 3.0
 
 
@@ -46,7 +45,8 @@ def count_groups(
     )
     if len(rows) < FEWEST_ROWS or rows.shape[1] == 0:
         return None
-    some = rows[np.sort(rng.permutation(len(rows))[:_MIXTURE_SAMPLE])]
+    picked = np.sort(rng.permutation(len(rows))[:_MIXTURE_SAMPLE])
+    some = rows[picked]
     mean, axes = main_axes(some, None, _MIXTURE_WIDTH)
     narrow = (some - mean) @ axes.T
     narrow = narrow[:, narrow.std(axis=0) > 1e-7 * narrow[:, 0].std()] / narrow[:, 0].std()
@@ -56,15 +56,21 @@ def count_groups(
         for part in (narrow, rows)
     ]
 
-    def by_shape() -> Groups:
-        labels = walkers[0].start(too_many, 1.3).labels[: len(some)]
-        return _confirm(narrow, list(Mixture(narrow).levels(labels, context)))
+    mixture, levels = Mixture(narrow), list[Level]()
 
-    def by_distance() -> Groups | None:
+    def by_shape() -> None:
+        levels.extend(mixture.levels(walkers[0].start(too_many, 1.3).labels[: len(some)], context))
+
+    def by_distance() -> tuple[Groups, Labels] | None:
         return _round_groups(rows, walkers[1], min(len(rows) // 6, most * 4 // 3 + 8))
 
-    shaped, round_ = context.map(lambda count: count(), [by_shape, by_distance])
-    assert shaped is not None
+    found = context.map(lambda count: count(), [by_shape, by_distance])[1]
+    if found is not None:  # merging from far above can miss a mixture that k-means leads to
+        levels.append(mixture.settled(found[1][picked]))
+    return _reconcile(_confirm(narrow, levels), found and found[0], rows.shape[1])
+
+
+def _reconcile(shaped: Groups, round_: Groups | None, width: int) -> Groups:
     # Without a second opinion, many groups are seldom counted exactly.
     if round_ is None:
         return replace(shaped, clear=shaped.clear and shaped.count <= 25)
@@ -73,13 +79,11 @@ def count_groups(
     if round_.count < shaped.count:  # a stray Gaussian or two, or clusters that k-means cannot see
         trust_shapes = shaped.clear or shaped.count > 1.15 * round_.count + 1
     else:  # long clusters that k-means cut up, or clusters that the first axes hide
-        sees_all = 1 < shaped.count <= 25 and rows.shape[1] <= _MIXTURE_WIDTH
+        sees_all = 1 < shaped.count <= 25 and width <= _MIXTURE_WIDTH
         trust_shapes = sees_all and (shaped.clear or not round_.clear)
     if trust_shapes:
         return replace(shaped, clear=shaped.clear and shaped.count <= 25)
-    return replace(
-        round_, clear=round_.clear and rows.shape[1] > _MIXTURE_WIDTH and round_.count <= 50
-    )
+    return replace(round_, clear=round_.clear and width > _MIXTURE_WIDTH and round_.count <= 50)
 
 
 def _smooth_columns(rows: Matrix, rng: np.random.Generator) -> Matrix:
@@ -97,7 +101,7 @@ def _smooth_columns(rows: Matrix, rng: np.random.Generator) -> Matrix:
 
 def _confirm(rows: Matrix, levels: list[Level]) -> Groups:
     """Join the best mixture's components wherever no valley parts them."""
-    best = max(levels, key=lambda level: level.likelihood - _OVERLAP * level.entropy)
+    best = max(levels, key=lambda level: level.score)
     labels = best.labels
     while True:
         groups, pairs = neighbouring_groups(rows, labels, 3)
@@ -133,7 +137,7 @@ def _is_box(rows: Matrix) -> bool:
     )
 
 
-def _round_groups(rows: Matrix, walker: Walker, too_many: int) -> Groups | None:
+def _round_groups(rows: Matrix, walker: Walker, too_many: int) -> tuple[Groups, Labels] | None:
     """With all columns, which the mixture cannot afford: k-means where merging suddenly costs more."""
     wide = walker.start(too_many, 1.3)
     costs = np.maximum(np.maximum.accumulate(merge_costs(wide.centers, wide.weights))[::-1], 1e-290)
@@ -162,5 +166,5 @@ def _round_groups(rows: Matrix, walker: Walker, too_many: int) -> Groups | None:
                 break
             best = more
         if jumps[k - 2] > 1.15 and parted(best):
-            return Groups(len(best.centers), bool(jumps[k - 2] > 2), False)
+            return Groups(len(best.centers), bool(jumps[k - 2] > 2), False), best.labels
     return None

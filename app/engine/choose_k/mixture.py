@@ -21,6 +21,11 @@ class Level:
     entropy: float  # of the memberships: how much the components overlap
     labels: Labels
 
+    @property
+    def score(self) -> float:
+        """Halfway between BIC, which splits whatever is not Gaussian, and ICL, which joins overlaps."""
+        return self.likelihood - self.entropy / 2
+
 
 class Mixture:
     def __init__(self, rows: Matrix) -> None:
@@ -96,17 +101,28 @@ class Mixture:
                 touched[[a[pair], b[pair]]], kept[b[pair]], count = True, False, count + 1
         return moments[kept], count > 1
 
-    def levels(self, labels: Labels, context: Context) -> Iterator[Level]:
-        """Ever fewer components, from these labels on. Counts that are plainly too high are skipped."""
+    def _moments(self, labels: Labels) -> Matrix:
         moments = np.zeros((labels.max() + 1, self._features.shape[1]))
         np.add.at(moments, labels, self._features)
-        hurried, best = True, -np.inf
+        return moments
+
+    def _steps(self, moments: Matrix, count: int) -> tuple[Matrix, Level]:
+        for step in range(count):
+            large = moments[:, 0] >= min(self._width + 1.5, moments[:, 0].max())
+            moments, level = self._step(moments[large], step == count - 1)
+        assert level is not None
+        return moments, level
+
+    def settled(self, labels: Labels) -> Level:
+        """The mixture that these labels lead to."""
+        return self._steps(self._moments(labels), 12)[1]
+
+    def levels(self, labels: Labels, context: Context) -> Iterator[Level]:
+        """Ever fewer components, from these labels on. Counts that are plainly too high are skipped."""
+        moments, hurried, best = self._moments(labels), True, -np.inf
         while True:
             context.check()
-            for step in range(steps := 1 if hurried else 4):
-                large = moments[:, 0] >= min(self._width + 1.5, moments[:, 0].max())
-                moments, level = self._step(moments[large], step == steps - 1)
-            assert level is not None
+            moments, level = self._steps(moments, 1 if hurried else 4)
             yield level
             moments = moments[moments[:, 0] > 1e-3]
             if level.k == 1:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from app.engine.kernels.columns import distances_by_column
 from app.engine.kernels.jit import Data, Labels, Matrix, Vector, helper, inline, kernel
 from app.engine.kernels.lanes import item, load_doubles, multiply_add, splat_double, store, total
 from app.engine.kernels.vectors import DOUBLE_LANES
@@ -22,17 +23,6 @@ class Softness(NamedTuple):
         Vector  # possibilistic: the squared distance at which membership is a half; else variance
     )
     offsets: Vector  # probabilistic: the log of the density at the centre
-
-
-@inline
-def _measure(data: Data, i: int, columns: Matrix, squared: Vector) -> None:
-    width, padded = columns.shape
-    for j in range(0, padded, DOUBLE_LANES):
-        sums = splat_double(0.0)
-        for t in range(width):
-            gaps = splat_double(item(data, i * width + t)) - load_doubles(columns, t * padded + j)
-            sums = multiply_add(gaps, gaps, sums)
-        store(squared, j, sums)
 
 
 @helper
@@ -110,7 +100,7 @@ def soft_sums(
     sums, objective = np.zeros((width + 2, padded)), 0.0
     squared, shares, pulls = np.zeros(padded), np.zeros(padded), np.zeros(padded)
     for i in range(start, stop):
-        _measure(data, i, soft.columns, squared)
+        distances_by_column(data, i, soft.columns, squared)
         objective += item(weights, i) * _share_out(soft, squared, shares, pulls)
         for j in range(0, padded, DOUBLE_LANES):
             pull = load_doubles(pulls, j) * splat_double(item(weights, i))
@@ -144,7 +134,7 @@ def soft_labels(
     padded = soft.columns.shape[1]
     squared, shares, pulls = np.zeros(padded), np.zeros(padded), np.zeros(padded)
     for i in range(start, stop):
-        _measure(data, i, soft.columns, squared)
+        distances_by_column(data, i, soft.columns, squared)
         _share_out(soft, squared, shares, pulls)
         best = 0
         for j in range(soft.k):

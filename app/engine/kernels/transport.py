@@ -7,7 +7,7 @@ each cluster and one for the slack between the limits; an edge moves the cheapes
 
 import numpy as np
 
-from app.engine.kernels.exact import squared_distance
+from app.engine.kernels.columns import distances_by_column
 from app.engine.kernels.jit import (
     Bytes,
     Data,
@@ -20,13 +20,14 @@ from app.engine.kernels.jit import (
     helper,
     kernel,
 )
+from app.engine.kernels.lanes import item
 
 
 @kernel
 def cheapest(
     data: Data,
     weights: Vector,
-    centers: Matrix,
+    columns: Matrix,
     prices: Vector,
     labels: Labels,
     margins: Vector,
@@ -34,10 +35,12 @@ def cheapest(
     stop: int,
 ) -> None:
     """Each row's cheapest cluster at these prices, and how much more the next would cost."""
+    squared = np.empty(columns.shape[1])
     for i in range(start, stop):
+        distances_by_column(data, i, columns, squared)
         best, least, second = 0, np.inf, np.inf
-        for j in range(len(centers)):
-            cost = weights[i] * squared_distance(data, i, centers, j) + prices[j]
+        for j in range(len(prices) - 1):
+            cost = item(weights, i) * item(squared, j) + item(prices, j)
             best = j if cost < least else best
             least, second = min(least, cost), min(second, max(least, cost))
         labels[i], margins[i] = best, second - least

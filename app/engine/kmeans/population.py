@@ -45,6 +45,7 @@ class Nursery:
         """
         population, stalled = _survivors(self.make(founders), len(founders), alike), 0
         while stalled < patience and self.work < budget and population[0].error > 0:
+            self.context.report(self.work / budget)
             record = population[0].error
             children = self.make(breed(population))
             population = _survivors(population + children, len(founders), alike)

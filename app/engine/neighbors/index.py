@@ -35,6 +35,7 @@ class NeighborIndex:
 
     def __init__(self, data: Data, metric: str, context: Context) -> None:
         self.metric = METRICS[metric]
+        context.reserve(data.size * 36 + len(data) * 120)
         copy_of, firsts = distinct_rows(data, context)
         build = tree_layout if data.shape[1] <= TREE_WIDTH else cell_layout
         self._layout: Layout = build(data, firsts, self.metric, context)
@@ -53,7 +54,7 @@ class NeighborIndex:
         """A cautious guess at one query's cost, apart from that of its list."""
         n, width = self.locations.shape
         scanned = min(n, 40 * 1.9**width) if width <= TREE_WIDTH else n
-        return 500 + scanned * (width + 4) / (30 if width < 48 else 60)
+        return float(500 + scanned * (width + 4) / (30 if width < 48 else 60))
 
     @property
     def least_query_work(self) -> float:
@@ -97,4 +98,4 @@ class NeighborIndex:
                 )
             return use(Neighbors(some, *found))
 
-        return context.map(block, range(0, len(order), size), len(order) * work)
+        return context.map(block, range(0, len(order), size), len(order) * work, reports=True)

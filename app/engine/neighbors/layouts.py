@@ -123,4 +123,4 @@ def _panels(
         leaves,
         2 * shadow.rows.size / leaves,
     )
-    return panels
+    return np.asarray(panels)

@@ -25,7 +25,7 @@ def row_losses(predictions: Matrix, truth: Targets) -> Matrix:
     """(rows, candidates): the squared error, or whether the class is wrong."""
     if truth.n_classes == 0:
         return np.square(predictions - truth.values[:, None])
-    wrong = (predictions != truth.values[:, None]).astype(np.float64)
+    wrong: Matrix = (predictions != truth.values[:, None]).astype(np.float64)
     if truth.balanced:
         classes = truth.values.astype(np.int64)
         wrong /= np.bincount(classes)[classes, None]

@@ -40,7 +40,7 @@ class Voter:
         self.index, self.targets = index, targets
         n, where = len(index), index.location_of
         if targets.n_classes == 0:
-            sums = np.bincount(where, targets.values, n)
+            sums = np.bincount(where, targets.values, n).astype(np.float64)
             self._ballots = Ballots(
                 index.counts, np.arange(n + 1), np.zeros(n, np.int32), sums, np.ones(1), np.empty(0)
             )

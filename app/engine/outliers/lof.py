@@ -48,7 +48,10 @@ def fit_lof(index: NeighborIndex, ks: Indices, context: Context) -> tuple[Densit
             block.starts, block.locations, _NONE, sizes, index.counts, density, 1.0
         )
 
-    blocks = index.search(None, int(ks[-1]) + 1, context, measure)
+    lists = len(index) * (int(ks[-1]) + 8) * (5 if forget else 13)
+    context.reserve(index.locations.size * 36 + len(index) * 200 + lists)
+    with context.stage("searching", 0.1, 0.85):
+        blocks = index.search(None, int(ks[-1]) + 1, context, measure)
     for step in (find_density, find_factor):
         context.map(step, blocks, 2.0 * len(index) * ks.sum())
     return Densities(ks, k_distance, density), (factors / density).max(axis=1)

@@ -21,6 +21,7 @@ from app.tables.table import Reading, Table
 Content = bytes | memoryview  # only a large npy file is a memoryview
 
 NPY_MAGIC = b"\x93NUMPY"
+MODEL_MAGIC = b"KINDRED\0"
 XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 NDJSON = "application/x-ndjson"
 # By media type: how the file begins, and its reader.
@@ -33,6 +34,7 @@ BINARY_FORMATS: dict[str, tuple[bytes, Callable[[bytes, Reading], Table]]] = {
 }
 FILE_TYPES = ("text/csv", NDJSON, *BINARY_FORMATS)
 
+PACKED_MAGIC = (b"\x1f\x8b", *(magic for magic, _ in BINARY_FORMATS.values() if magic != NPY_MAGIC))
 _MAGIC = tuple(magic for magic, _ in BINARY_FORMATS.values())
 _JSON = re.compile(rb'\s*(?:\{|\[\s*(?:[-\d\[\]{"]|null|true|false|NaN|$))')
 # JSON under a comment or a code fence gets JSON's error, and is not misread as CSV.
@@ -46,6 +48,13 @@ class Upload:
     """Data that has arrived, to be read once the options are known."""
 
     read: Callable[[Reading, Context], Table]
+    content: bytes = b""  # of a model file
+
+
+def _refuse_model(*_: object) -> Table:
+    raise Unsupported(
+        "unsupported_format", "This is a model file, not data. Send it to POST /models."
+    )
 
 
 def unzip(body: Content, max_bytes: int) -> Iterator[bytes]:
@@ -73,6 +82,8 @@ def open_body(
         whole = io.BytesIO()
         whole.writelines(unzip(body, max_bytes))
         body = whole.getvalue()
+    if body.startswith(MODEL_MAGIC):
+        return {"data": Upload(_refuse_model, body)}
     if body.startswith(_MAGIC):
         read = next(read for magic, read in BINARY_FORMATS.values() if body.startswith(magic))
         return {"data": Upload(lambda reading, _: read(body, reading))}

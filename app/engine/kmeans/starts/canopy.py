@@ -27,7 +27,7 @@ def find_canopies(task: Task) -> Canopies:
     squared = squared_distances(data, data, task.context)
 
     def cover(t2: float, most: int) -> tuple[list[int], list[float]]:
-        seeds, claimed, pool = [], [], np.ones(sample.n, np.bool_)
+        seeds, claimed, pool = list[int](), [], np.ones(sample.n, np.bool_)
         while pool.any() and len(seeds) < most:
             seeds.append(int(pool.argmax()))
             leaving = pool & (squared[seeds[-1]] <= t2 * t2)

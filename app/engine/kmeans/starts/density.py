@@ -16,7 +16,7 @@ def density(task: Task) -> Matrix:
     order = np.argsort(-((squared <= near) @ sample.weights), kind="stable")
     apart = (9 * max(near, typical) or float(squared.max())) if tuning.d2 is None else tuning.d2**2
     for _ in range(60):
-        chosen, free = [], np.ones(sample.n, np.bool_)
+        chosen, free = list[int](), np.ones(sample.n, np.bool_)
         while len(chosen) < task.k and free.any():
             chosen.append(order[free.argmax()])
             free &= squared[chosen[-1], order] >= max(apart, 1e-300)

@@ -6,10 +6,12 @@ leave only the rows near a border to be decided.
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from app.engine.context import Context
+from app.engine.kernels.columns import as_columns
 from app.engine.kernels.exact import own_distances
 from app.engine.kernels.jit import Labels, Matrix, Vector
 from app.engine.kernels.transport import balance, cheapest
@@ -31,11 +33,12 @@ def assign_within(
 ) -> Labels:
     """Updates `prices`, of which the last is the solver's own and stays 0."""
     n, k = points.n, len(centers)
+    columns = as_columns(centers)
     labels, margins, count = np.empty(n, np.int32), np.empty(n), 0
     while True:
         context.over_rows(
             lambda *rows: cheapest(
-                points.data, points.weights, centers, prices, labels, margins, *rows
+                points.data, points.weights, columns, prices, labels, margins, *rows
             ),
             n,
             k * (points.width / 4 + 2),
@@ -45,7 +48,7 @@ def assign_within(
             prices[:k] > 0, sizes[1], np.where(prices[:k] < 0, sizes[0], held.clip(*sizes))
         )
         count = max(4 * count, 8 * int(np.abs(held - wanted).sum()) + 20 * k)
-        check_result(min(count, n), k, "max_size")
+        context.reserve(check_result(min(count, n), k, "max_size"))
         sure = float(np.partition(margins, count)[count]) if count < n else math.inf
         rows = np.flatnonzero(margins < sure) if count < n else np.arange(n)
         costs = squared_distances(points.data[rows], centers, context) * points.weights[rows, None]
@@ -71,7 +74,9 @@ def _iterate(
     labels, iteration, settled = assign_within(points, centers, prices, sizes, context), 0, False
     squared = np.empty(points.n)
     while True:
-        own_distances(points.data, centers, labels, squared, 0, points.n)
+        context.over_rows(
+            partial(own_distances, points.data, centers, labels, squared), points.n, points.width
+        )
         error = float(squared @ points.weights)
         settled = settled or (iteration > 0 and error <= (stopping.max_inertia or 0))
         if settled or iteration == stopping.max_iter:

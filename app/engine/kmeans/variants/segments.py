@@ -3,9 +3,9 @@
 import numpy as np
 
 from app.engine.context import Context
+from app.engine.kernels.columns import as_columns
 from app.engine.kernels.jit import Data, Labels, Vector
 from app.engine.kernels.segments import nearest_segments, projected_moments
-from app.engine.kernels.vectors import DOUBLE_LANES
 from app.engine.kmeans.clustering import Clustering, Method, Shape
 from app.engine.kmeans.lloyd import Stopping
 from app.engine.kmeans.partition import Spread
@@ -20,8 +20,7 @@ _STARTS = 24
 
 def locate(data: Data, shape: Shape, context: Context) -> tuple[Labels, Vector]:
     k, width = shape["centers"].shape
-    padded = np.zeros((2 * width + 1, -(-k // DOUBLE_LANES) * DOUBLE_LANES))
-    padded[:, :k] = np.vstack([shape["centers"].T, shape["axes"].T, shape["halves"]])
+    padded = as_columns(np.column_stack([shape["centers"], shape["axes"], shape["halves"]]))
     parts = padded[:width], padded[width:-1], padded[-1]
     labels, squared = np.empty(len(data), np.int32), np.empty(len(data))
     context.over_rows(

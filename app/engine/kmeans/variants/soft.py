@@ -4,6 +4,7 @@ spherical Gaussians: one loop, with three rules for memberships."""
 import numpy as np
 
 from app.engine.context import Context
+from app.engine.kernels.columns import as_columns
 from app.engine.kernels.jit import Data, Labels, Matrix, Vector
 from app.engine.kernels.rows import to_unit_length
 from app.engine.kernels.soft import (
@@ -14,7 +15,6 @@ from app.engine.kernels.soft import (
     soft_labels,
     soft_sums,
 )
-from app.engine.kernels.vectors import DOUBLE_LANES
 from app.engine.kmeans.clustering import Clustering, Method, Shape
 from app.engine.kmeans.lloyd import Stopping, lloyd
 from app.engine.kmeans.partition import Partition, Spread
@@ -27,8 +27,7 @@ _TINY = 1e-290
 
 def _softness(shape: Shape) -> Softness:
     centers = shape["centers"]
-    columns = np.zeros((centers.shape[1], -(-len(centers) // DOUBLE_LANES) * DOUBLE_LANES))
-    columns[:, : len(centers)] = centers.T
+    columns = as_columns(centers)
     scales = offsets = np.array(shape.get("scales", ()), np.float64)
     if "priors" in shape:
         offsets = np.log(shape["priors"]) - centers.shape[1] / 2 * np.log(2 * np.pi * scales)

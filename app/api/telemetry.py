@@ -1,0 +1,85 @@
+"""Metrics and logs. Neither holds a key, a name, an option or a cell."""
+
+import logging
+import sys
+import time
+import traceback
+from collections.abc import Callable
+
+import orjson
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
+
+_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300)
+
+
+def log(**fields: object) -> None:
+    """One JSON object on a line, which escapes whatever the values hold."""
+    sys.stderr.write(
+        orjson.dumps(
+            {"time": round(time.time(), 3), **fields}, option=orjson.OPT_APPEND_NEWLINE
+        ).decode()
+    )
+
+
+def log_fault(error: BaseException, request_id: str) -> None:
+    """Without the message, which may quote the caller's data."""
+    frames = [
+        f"{frame.filename}:{frame.lineno} {frame.name}"
+        for frame in traceback.extract_tb(error.__traceback__)
+    ]
+    log(
+        level="error", event="fault", request_id=request_id, type=type(error).__name__, stack=frames
+    )
+
+
+class JsonLines(logging.Handler):
+    """Puts uvicorn's own messages into the same form."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        log(level=record.levelname.lower(), event="server", message=record.getMessage())
+
+
+class Telemetry:
+    def __init__(self, **gauges: Callable[[], float]) -> None:
+        self._registry = CollectorRegistry()
+        ProcessCollector(registry=self._registry)
+        self._requests = Counter(
+            "kindred_requests", "Requests answered", ("route", "status"), registry=self._registry
+        )
+        self._seconds = Histogram(
+            "kindred_request_seconds",
+            "Time to answer",
+            ("route",),
+            buckets=_BUCKETS,
+            registry=self._registry,
+        )
+        for name, read in gauges.items():
+            Gauge(
+                f"kindred_{name}", name.replace("_", " ").capitalize(), registry=self._registry
+            ).set_function(read)
+
+    def record(
+        self, request_id: str, team: str | None, route: str, status: int, seconds: float
+    ) -> None:
+        self._requests.labels(route, status).inc()
+        self._seconds.labels(route).observe(seconds)
+        if route not in ("GET /health", "GET /ready", "GET /metrics"):
+            log(
+                level="info",
+                event="request",
+                request_id=request_id,
+                team=team,
+                route=route,
+                status=status,
+                seconds=round(seconds, 5),
+            )
+
+    def exposition(self) -> bytes:
+        return generate_latest(self._registry)

@@ -1,0 +1,1 @@
+"""A use case run in the background."""
