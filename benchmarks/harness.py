@@ -3,6 +3,7 @@
 import http.client
 import io
 import json
+import math
 import multiprocessing
 import os
 import re
@@ -194,13 +195,25 @@ def peer() -> Iterator[Callable[..., Any]]:
 
 
 def faster_precision(
-    work: Callable[..., Any], *arrays: np.ndarray, warm_up: Callable[..., Any] | None = None
+    work: Callable[..., Any],
+    *arrays: np.ndarray,
+    warm_up: Callable[..., Any] | None = None,
+    hopeless: float = math.inf,
 ) -> tuple[float, Any]:
-    """The time and result of `work` in float32 or float64, whichever is faster."""
+    """The time and result of `work` in float32 or float64, whichever is faster.
+
+    A first run that takes over `hopeless` seconds is not repeated: another peer is far ahead.
+    """
     runs = []
     for dtype in ("f4", "f8"):
         cast = [np.ascontiguousarray(array, dtype) for array in arrays]
         (warm_up or work)(*(array[:2000] for array in cast))
+        if (
+            hopeless < math.inf
+            and not runs
+            and (first := clock(lambda cast=cast: work(*cast), 0, 1))[0] > hopeless
+        ):
+            return first
         runs.append(clock(lambda cast=cast: work(*cast), 0.1, 2))
     return min(runs, key=lambda run: run[0])
 

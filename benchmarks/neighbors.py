@@ -1,6 +1,7 @@
 """/outliers, /classify and /cross-validate: quality and time."""
 
 import json
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -24,11 +25,15 @@ from benchmarks.harness import (
 )
 
 SHAPES = [(200_000, 3), (50_000, 8), (30_000, 16), (20_000, 64), (10_000, 768)]
-LIBRARIES = ("sklearn", "sklearnex", "pykdtree", "scipy", "faiss")
+LIBRARIES = ("sklearnex", "pykdtree", "faiss", "scipy", "sklearn")
 
 
 def peer_search(
-    library: str, data: np.ndarray, queries: np.ndarray | None, target: np.ndarray | None
+    library: str,
+    data: np.ndarray,
+    queries: np.ndarray | None,
+    target: np.ndarray | None,
+    hopeless: float,
 ) -> float:
     """LOF where there are no queries, else fit and predict. The last three only search."""
     k = 21 if queries is None else 5
@@ -59,6 +64,7 @@ def peer_search(
         data,
         data if queries is None else queries,
         warm_up=lambda rows, asked: run(rows[:300], asked[:300]),
+        hopeless=hopeless,
     )[0]
 
 
@@ -99,10 +105,10 @@ def _race(
                 k=5,
                 task=task,
             )
-        theirs, fastest = min(
-            (peers[library](peer_search, library, rows, queries, target), library)
-            for library in _contenders(rows)
-        )
+        theirs, fastest = math.inf, ""
+        for library in _contenders(rows):
+            seconds = peers[library](peer_search, library, rows, queries, target, 2 * theirs + 0.05)
+            theirs, fastest = min((theirs, fastest), (seconds, library))
         ratios.append(theirs / ours)
         return name, duration(ours), f"{duration(theirs)} ({fastest})", f"{theirs / ours:.1f}"
 

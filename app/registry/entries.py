@@ -28,7 +28,7 @@ class Model:
         """In memory, with the index that it has or will have."""
         arrays = sum(array.nbytes for array in self.arrays.values())
         index = (
-            self.arrays["locations"].nbytes * 2 + 80 * len(self.arrays["location_of"])
+            self.arrays["locations"].size * 16 + 80 * len(self.arrays["location_of"])
             if "locations" in self.arrays
             else 0
         )

@@ -80,20 +80,8 @@ class _Header(_Strict):
 def dump_model(model: Model) -> list[Piece]:
     plan = {name: getattr(model.plan, name) for name in _Plan.model_fields}
     arrays = model.arrays | {name: getattr(model.plan.steps, name) for name in _STEPS}
-    if "locations" in arrays and (halved := _as_float32(arrays["locations"])) is not None:
-        arrays["locations"] = halved
     ids = None if model.ids is None else model.ids.to_list()
     return pack({"kind": model.kind, "plan": plan, "facts": model.facts, "ids": ids}, arrays)
-
-
-def _as_float32(values: Any) -> Any:
-    """Rows that came as float32 are stored so."""
-    with np.errstate(over="ignore"):
-        exact = all(
-            (part.astype(np.float32) == part).all()
-            for part in (values[:8], *np.array_split(values, values.size // 65_536 + 1))
-        )
-        return values.astype(np.float32) if exact else None
 
 
 def load_model(content: Piece) -> Model:
@@ -102,8 +90,6 @@ def load_model(content: Piece) -> Model:
         header = _Header.model_validate(found)
     except ValidationError as error:
         raise damaged(f"its header is wrong at {str(error.errors()[0]['loc'])[:100]}") from None
-    if "locations" in arrays:
-        arrays["locations"] = arrays["locations"].astype(np.float64, copy=False)
     sizes = _check_arrays(header, arrays)
     if not _is_coherent(header, arrays, sizes):
         raise damaged("its parts do not fit each other")
@@ -135,7 +121,8 @@ def _check_arrays(header: _Header, arrays: Arrays) -> dict[str, int]:
             sizes.setdefault(letter, size) == size > 0
             for letter, size in zip(dimensions, array.shape, strict=True)
         )
-        if not shaped or array.dtype != _INTEGERS.get(name, np.float64):
+        single = name == "locations" and array.dtype == np.float32
+        if not shaped or not (single or array.dtype == _INTEGERS.get(name, np.float64)):
             raise damaged(f"`{name}` has the wrong shape or type")
         limit = (
             1e141

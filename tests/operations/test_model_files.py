@@ -23,7 +23,8 @@ def test_every_released_file_opens_and_predicts_as_it_did(api, name):
     model = checked(load(api, (FIXTURES / name).read_bytes()))
     answer = api.predict(model, EXPECTED["rows"])
     for field, expected in EXPECTED["answers"][name].items():
-        assert answer[field] == pytest.approx(expected, rel=1e-12)
+        is_text = expected and isinstance(expected[0], str)
+        assert answer[field] == (expected if is_text else pytest.approx(expected, rel=1e-12))
 
 
 def test_an_exported_model_is_the_same_model(api):

@@ -41,6 +41,10 @@ class NeighborIndex:
         self._layout: Layout = build(data, firsts, self.metric, context)
         self.locations: Matrix = self._layout.data
         self.first_row: Indices = firsts[self._layout.order]
+        # In the precision that they came in, which is how a model keeps them.
+        self.given_locations: Data = (
+            data.take(self.first_row, axis=0) if data.itemsize == 4 else self.locations
+        )
         renumbered = np.empty(len(firsts), np.int32)
         renumbered[self._layout.order] = np.arange(len(firsts), dtype=np.int32)
         self.location_of: Labels = renumbered[copy_of]  # by row

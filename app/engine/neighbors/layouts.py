@@ -17,6 +17,7 @@ from app.engine.kmeans.nearest import nearest_centers
 from app.engine.points import Points, frame_of, rows_of, shadow_of
 
 _ROWS_PER_CELL = 128
+_PANELS_PER_LEAF = 5
 _PARALLEL_LEVELS = 3
 
 
@@ -42,7 +43,7 @@ def tree_layout(data: Data, distinct: Indices, metric: int, context: Context) ->
     n, width = len(distinct), data.shape[1]
     whole = shadow_of(data, *frame_of(data), context)
     panels = -(-n // LANES)
-    depth = max(math.ceil(math.log2(panels / (3 if width < 5 else 5))), 0)
+    depth = max(math.ceil(math.log2(panels / _PANELS_PER_LEAF)), 0)
     leaf_panels = (np.arange((1 << depth) + 1) * panels) >> depth
     leaf_rows = np.minimum(leaf_panels * LANES, n)
     keys, columns, cuts = (
