@@ -16,6 +16,7 @@ COPY --from=build --chown=10001:10001 /data /data
 ENV PATH=/opt/kindred/bin:$PATH \
     KINDRED_STORE=/data \
     NUMBA_CACHE_DIR=/data/kernels \
+    MPLCONFIGDIR=/data/fonts \
     MALLOC_ARENA_MAX=2
 USER 10001
 VOLUME /data

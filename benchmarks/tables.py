@@ -137,4 +137,31 @@ def formats(_: Path) -> None:
         )
 
 
-SUITES = [customer_table, formats]
+def reports(_: Path) -> None:
+    body = FORMATS["CSV"](customers(1_000_000))
+    numbers = npy(customers(1_000_000)[NUMBERS[:3]].fill_null(0).to_numpy(order="c"))
+    cases = [
+        ("/cluster", body, {"k": 8}),
+        ("/choose-k", body, {}),
+        ("/outliers", numbers, {"k": 20}),
+        ("/classify", numbers, {"target": 2}),
+    ]
+
+    def measure(path: str, rows: bytes, options: dict[str, object]) -> tuple[str, ...]:
+        (plain, _), (drawn, report) = (
+            clock(
+                lambda view=view: kindred.post(path, rows, format=view, keep=False, **options), 0, 2
+            )
+            for view in ("json", "html")
+        )
+        return f"`{path}`", duration(plain), duration(drawn), f"{len(report) / 1e6:.2f} MB"
+
+    with serving() as kindred:
+        show(
+            "Reports on 1M rows",
+            ["Route", "JSON", "HTML", "Size of the report"],
+            (measure(*case) for case in cases),
+        )
+
+
+SUITES = [customer_table, formats, reports]

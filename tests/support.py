@@ -1,6 +1,7 @@
 """A live server, and short ways to talk to it."""
 
 import io
+import os
 import socket
 import threading
 import time
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+import pytest
 import uvicorn
 
 from app.api.application import create_app
@@ -86,6 +88,12 @@ def blobs(n, width, k, spread=10.0, seed=0):
     rng = np.random.default_rng(seed)
     labels = rng.integers(k, size=n)
     return rng.normal(size=(k, width))[labels] * spread + rng.normal(size=(n, width)), labels
+
+
+def lacking(program):
+    (pytest.fail if os.environ.get("KINDRED_TESTS_NEED_ALL") else pytest.skip)(
+        f"{program} is not installed"
+    )
 
 
 def wait_for(condition, seconds=120):

@@ -3,8 +3,11 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache, partial
+from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
@@ -19,6 +22,12 @@ from app.api.service import Service
 from app.reports.render import as_json
 from app.settings import Settings
 
+_STATIC = Path(__file__).with_name("static")
+_PAGE_POLICY = (
+    "default-src 'self'; img-src data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
+)
+# FastAPI's own would export URLs, which hold callers' options, and looks for providers each request.
+_NO_TELEMETRY = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False)
 PROBES = {
     "/health": "Whether the process is alive",
     "/ready": "Whether it is warmed up and able to work",
@@ -56,6 +65,10 @@ async def _metrics(request: Request) -> Response:
     return Response(_probe(request).telemetry.exposition(), media_type="text/plain; version=0.0.4")
 
 
+async def _page(_: Request) -> Response:
+    return FileResponse(_STATIC / "index.html", headers={"content-security-policy": _PAGE_POLICY})
+
+
 async def _no_route(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     if error.status_code != 405:
@@ -82,7 +95,9 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         yield
         await app.state.service.drain()
 
-    app: FastAPI = FastAPIOffline(title="Kindred", lifespan=lifespan, redoc_url=None)
+    app: FastAPI = FastAPIOffline(
+        title="Kindred", lifespan=lifespan, redoc_url=None, telemetry=_NO_TELEMETRY
+    )
     built_in = list(app.router.routes)
     app.router.routes.clear()
     for operation in OPERATIONS:
@@ -95,6 +110,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.router.add_route("/metrics", _metrics)
     app.router.add_route("/health", _health)
     app.router.add_route("/ready", _ready)
+    app.router.add_route("/", _page)
+    app.mount("/static", StaticFiles(directory=_STATIC))
     app.router.routes += built_in
     app.add_exception_handler(HTTPException, _no_route)
     app.add_middleware(Gate, settings=chosen)

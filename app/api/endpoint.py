@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, TypeVar
 
@@ -69,9 +70,10 @@ async def handle(operation: Operation, request: Request) -> Response:
         if not operation.inputs:
             return Reply(await _lightly(service, work))
         if work.is_short():
-            if registry.held_model(key) is None:
+            if (model := registry.held_model(key)) is None:
                 await _lightly(service, registry.model_entry, key)
-            if work.is_tiny():
+                model = registry.held_model(key)
+            if model is not None and work.is_tiny(model):
                 return Reply(work())
         ticket.express = ticket.body < _EXPRESS_BODY
         _enqueue(work, ticket)
@@ -104,7 +106,8 @@ async def _receive(
         if size == 0 and declared > _EXPRESS_BODY:
             service.admission.check_room(ticket, declared)
         try:
-            async with asyncio.timeout(_STALLED if size else None):
+            # A body that has not begun holds nothing, and most end with their first piece.
+            async with asyncio.timeout(_STALLED) if size else nullcontext():
                 message = await request.receive()
         except TimeoutError:
             message = {"type": "http.disconnect"}

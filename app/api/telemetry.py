@@ -5,6 +5,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
+from functools import cache
 
 import orjson
 from prometheus_client import (
@@ -60,6 +61,7 @@ class Telemetry:
             buckets=_BUCKETS,
             registry=self._registry,
         )
+        self._counter, self._histogram = cache(self._requests.labels), cache(self._seconds.labels)
         for name, read in gauges.items():
             Gauge(
                 f"kindred_{name}", name.replace("_", " ").capitalize(), registry=self._registry
@@ -68,8 +70,8 @@ class Telemetry:
     def record(
         self, request_id: str, team: str | None, route: str, status: int, seconds: float
     ) -> None:
-        self._requests.labels(route, status).inc()
-        self._seconds.labels(route).observe(seconds)
+        self._counter(route, status).inc()
+        self._histogram(route).observe(seconds)
         if route not in ("GET /health", "GET /ready", "GET /metrics"):
             log(
                 level="info",

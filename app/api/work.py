@@ -7,14 +7,16 @@ from app.api.operations import PREDICT, Operation
 from app.api.service import Service
 from app.api.submission import Received, open_request
 from app.engine.context import Context
+from app.registry.entries import Model
 from app.registry.registry import Registry
 from app.reports.render import Rendered, render
+from app.schemas.common import DataOptions, PreparationOptions
 from app.schemas.validation import validate
 from app.services.call import Call
 from app.services.kinds import KINDS
 from app.tables.formats import NPY_MAGIC, PACKED_MAGIC, Content
 
-_VIEWS = {"text/csv": "csv", "text/html": "html"}
+_VIEWS = {"text/csv": ("csv", DataOptions), "text/html": ("html", PreparationOptions)}
 _TINY_BODY = 1 << 14
 _TINY_WORK = 2e6
 _LEAST_MEMORY = 1 << 24
@@ -34,18 +36,18 @@ class Work:
         limit, context = self.service.max_unpacked, self.context
         context.begin()
         submission = open_request(self.received, self.operation.inputs, limit, context)
-        if self.accept in _VIEWS and "format" in self.operation.options.__pydantic_fields__:
-            submission.options.setdefault("format", _VIEWS[self.accept])
+        if self.accept in _VIEWS and issubclass(self.operation.options, _VIEWS[self.accept][1]):
+            submission.options.setdefault("format", _VIEWS[self.accept][0])
         options = validate(self.operation.options, submission.options)
         context.timeout = getattr(options, "timeout", None) or context.timeout
         source = submission.data_source if self.operation.path == "/datasets" else (b"", "")
         call = Call(context, self.registry, limit, submission.inputs, source, self.key)
         del submission
-        with context.stage("preparing", 0.05, 0.95):
-            answer = self.operation.run(call, options)
+        context.stage_name = "preparing"
+        answer = self.operation.run(call, options)
         if call.notices:
             answer.body["warnings"] += call.notices
-        return render(answer, getattr(options, "format", "json"), context)
+        return render(answer, self.operation.path, getattr(options, "format", "json"), context)
 
     def _files(self) -> list[Content]:
         body = self.received.body
@@ -77,11 +79,10 @@ class Work:
             return False
         return body[:1] in (b"{", b"[") and b"dataset" not in body + self.received.query
 
-    def is_tiny(self) -> bool:
+    def is_tiny(self, model: Model) -> bool:
         """Whether handing a short prediction to a thread would cost more than making it."""
-        model, body = self.registry.held_model(self.key), self.received.body
-        if model is None or not isinstance(body, bytes):
-            return False
+        body = self.received.body
+        assert isinstance(body, bytes)
         rows = (
             body.count(b",")
             // (len(model.plan.features) if model.plan.tabular else model.plan.width)

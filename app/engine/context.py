@@ -42,11 +42,12 @@ class Context:
         self.begun = self.cancelled = False
         # Told how many bytes the work needs beyond its body; it may wait, or refuse.
         self.reserve: Callable[[int], None] = lambda _: None
-        self._span, self._leader = (0.0, 1.0), 0
+        self._span, self._leader = (0.05, 0.95), 0  # reading and answering take the rest
 
     def begin(self) -> None:
         """Time spent in the queue does not count."""
         self._started, self.begun, self.stage_name = time.monotonic(), True, "reading"
+        self._leader = threading.get_ident()
 
     def cancel(self) -> None:
         self.stop[0], self.cancelled = 1, True
@@ -77,8 +78,7 @@ class Context:
 
     @contextmanager
     def stage(self, name: str, start: float, stop: float) -> Iterator[None]:
-        """A part of the current stage. Only the thread that began the first one keeps count."""
-        self._leader = self._leader or threading.get_ident()
+        """A part of the current stage. Only the thread that began the work keeps count."""
         if threading.get_ident() != self._leader:
             yield
             return

@@ -24,7 +24,7 @@ def as_json(
     )
 
 
-def render(answer: Answer, view: str, context: Context) -> Rendered:
+def render(answer: Answer, route: str, view: str, context: Context) -> Rendered:
     body = answer.body
     if answer.status == 204:
         return Rendered(204, {}, [])
@@ -32,6 +32,11 @@ def render(answer: Answer, view: str, context: Context) -> Rendered:
         name = f'attachment; filename="{body["model_id"]}.kindred"'
         headers = {"content-type": "application/octet-stream", "content-disposition": name}
         chunks = [answer.file]
+    elif view == "html":
+        from app.reports.html import POLICY, html_report  # Matplotlib is slow to import
+
+        headers = {"content-type": "text/html; charset=utf-8", "content-security-policy": POLICY}
+        chunks = [html_report(route, answer)]
     elif view == "csv" and answer.sheet is not None:
         headers, chunks = (
             {"content-type": "text/csv; charset=utf-8"},

@@ -87,6 +87,9 @@ class DataOptions(UploadOptions):
 
 
 class PreparationOptions(DataOptions):
+    format: Annotated[str, one_of("json", "csv", "html")] = Field(
+        "json", description="`html` is a report. `Accept` works too"
+    )
     features: Annotated[Many[Column], Field(min_length=1)] | None = Field(
         None, description="The columns to use"
     )

@@ -4,10 +4,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from app.engine.context import Context
+from app.engine.kernels.jit import Matrix
 from app.errors import Notice, Unusable
 from app.registry.entries import Model
 from app.registry.registry import Registry
 from app.schemas.common import FileOptions
+from app.services.picture import Picture
 from app.store.entries import Entry
 from app.tables.formats import Content, read_table
 from app.tables.table import Reading, Table
@@ -75,4 +77,6 @@ class Answer:
     body: dict[str, Any]  # may hold NumPy arrays and Polars series
     sheet: Sheet | None = None
     status: int = 200
+    picture: Picture | None = None  # for a report
+    held_out: Matrix | None = None  # for a report: actual and predicted values
     file: bytes | None = None  # sent in place of the body

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from app.engine.context import Context
-from app.engine.kernels.jit import Labels, Vector
+from app.engine.kernels.jit import Labels, Matrix, Vector
 from app.engine.kmeans.clustering import Clustering
 from app.engine.kmeans.nearest import squared_distances
 from app.engine.kmeans.variants import ALGORITHMS
@@ -16,6 +16,7 @@ from app.registry.entries import Model
 from app.schemas.choose_k import ChooseKOptions, CompareOptions
 from app.services.call import Answer, Call, Sheet
 from app.services.fitting import recipe_of, sample_weights
+from app.services.picture import Picture, picture_of
 from app.tables.apply import Prepared
 from app.tables.plan import Plan
 from app.tables.prepare import Preparer
@@ -51,11 +52,21 @@ def shown_centers(model: Model) -> dict[str, Any]:
         "centers": steps.backward(centers) if steps.changes_values else centers,
     }
     if "axes" in arrays:
-        reach = (arrays["axes"] * arrays["halves"][:, None])[order]
-        shown["segments"] = np.stack(
-            [steps.backward(centers - reach), steps.backward(centers + reach)], axis=1
-        )
+        ends = _segment_ends(model)
+        shown["segments"] = steps.backward(ends.reshape(-1, model.plan.width)).reshape(ends.shape)
     return shown
+
+
+def _segment_ends(model: Model) -> Matrix:
+    centers, reach = model.arrays["centers"], model.arrays["axes"] * model.arrays["halves"][:, None]
+    return np.stack([centers - reach, centers + reach], axis=1)[model.arrays["numbers"].argsort()]
+
+
+def center_picture(prepared: Prepared, model: Model) -> Picture:
+    centers = model.arrays["centers"][model.arrays["numbers"].argsort()]
+    return picture_of(
+        prepared, centers=centers, ends=_segment_ends(model) if "axes" in model.arrays else None
+    )
 
 
 def describe_centers(model: Model) -> dict[str, Any]:

@@ -12,12 +12,14 @@ from app.registry.entries import Model, timestamp
 from app.schemas.classify import ClassifyOptions, TargetOptions
 from app.services.call import Answer, Call, Sheet
 from app.services.fitting import about_rows, recipe_of, register, row_ids
+from app.services.left_out import left_out_figures
 from app.services.neighbor_models import (
     about_voting,
     fit_voter,
     neighbor_model,
     predict_neighbors,
     prepare_training,
+    voter_of,
 )
 from app.services.targets import Target, target_of
 from app.tables.apply import Prepared, apply_plan
@@ -64,7 +66,12 @@ def classify(call: Call, options: ClassifyOptions) -> Answer:
         "warnings": prepared.notices + body["warnings"],
         "preparation": prepared.plan.describe(),
     }
-    return replace(answer, body=body | {"dropped_columns": dropped} if options.reduce else body)
+    return _with_validation(
+        call,
+        options,
+        model,
+        replace(answer, body=body | {"dropped_columns": dropped} if options.reduce else body),
+    )
 
 
 def _answer_queries(call: Call, options: ClassifyOptions, model: Model) -> Answer:
@@ -129,4 +136,20 @@ def _with_registered_model(call: Call, options: ClassifyOptions, key: str) -> An
         "expires_at": timestamp(entry.expires_at),
         "preparation": model.plan.describe(),
     }
-    return replace(answer, body=about | answer.body | {"n_rows": model.facts["n_rows"]})
+    return _with_validation(
+        call,
+        options,
+        model,
+        replace(answer, body=about | answer.body | {"n_rows": model.facts["n_rows"]}),
+    )
+
+
+def _with_validation(call: Call, options: ClassifyOptions, model: Model, answer: Answer) -> Answer:
+    """A report also says how far the predictions can be trusted."""
+    if options.format != "html":
+        return answer
+    chosen = Candidate(model.facts["k"], model.facts["weights"])
+    figures, pairs = left_out_figures(
+        voter_of(model, call.context), model.facts["classes"], chosen, options.seed, call.context
+    )
+    return replace(answer, body=answer.body | {"validation": figures}, held_out=pairs)

@@ -22,7 +22,7 @@ from app.limits import check_result
 from app.registry.entries import Model
 from app.schemas.cluster import ClusterOptions
 from app.services.call import Answer, Call, Sheet
-from app.services.center_models import center_extras, center_model, shown_centers
+from app.services.center_models import center_extras, center_model, center_picture, shown_centers
 from app.services.cluster_numbers import aligned_numbers, compare
 from app.services.cluster_starts import Beginning, begin
 from app.services.fitting import about_rows, recipe_of, register, row_ids, sample_weights
@@ -69,6 +69,7 @@ def cluster(call: Call, options: ClusterOptions) -> Answer:
     extras = _about_the_fit(options, prepared, points, beginning, result, context)
     del points
     by_row = _by_row(options, whole, prepared, result, model, context)
+    picture = center_picture(whole, model) if options.format == "html" else None
     body = {
         "k": beginning.k,
         **beginning.about,
@@ -86,7 +87,7 @@ def cluster(call: Call, options: ClusterOptions) -> Answer:
         | by_row
         | about_rows(prepared, ids, notices + _doubts(result))
     )
-    return Answer(body, sheet)
+    return Answer(body, sheet, picture=picture)
 
 
 def _inliers(

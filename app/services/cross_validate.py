@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from app.engine.agreement import cross_table
 from app.engine.context import Context
 from app.engine.kernels.jit import Indices, Matrix, Vector
 from app.engine.neighbors.tuning import grid
@@ -20,6 +19,7 @@ from app.services.call import Answer, Call
 from app.services.cross_validate_kmeans import cross_validate_kmeans
 from app.services.fitting import about_rows, recipe_of, register, row_ids
 from app.services.folding import SPLITTERS, Design, design_folds, summarize_trials, trials_sheet
+from app.services.left_out import confusion
 from app.services.neighbor_models import (
     fit_voter,
     neighbor_model,
@@ -31,7 +31,6 @@ from app.tables.apply import Prepared
 from app.tables.prepare import Preparer
 
 _MOST_FOLD_SCORES = 10_000  # under leave-one-out, more folds than this give one pooled score
-_MOST_CONFUSED = 500  # classes
 _FOLD_WORK = 3e5
 
 
@@ -167,12 +166,15 @@ def cross_validate(call: Call, options: CrossValidateOptions) -> Answer:
         "best": results[winner],
         "baseline": baseline["mean"],
         "test": test,
-        "confusion": _confusion(target, actual, first[:, winner]),
+        "confusion": confusion(target.classes, actual, first[:, winner]),
         "results": results,
         "preparation": final.plan.describe(),
         **({"dropped_columns": dropped} if options.reduce else {}),
     }
-    return Answer(body | about_rows(final, None, design.notices), trials_sheet(results))
+    pairs = np.column_stack([actual, first[:, winner]])[design.rounds[0].of_row >= 0]
+    return Answer(
+        body | about_rows(final, None, design.notices), trials_sheet(results), held_out=pairs
+    )
 
 
 def _strata(values: Vector, classes: bool) -> Any:
@@ -212,15 +214,3 @@ def _fold_scores(
         if not np.isnan(scores).any():
             return scores
     return scoring.of(predictions[folds.of_row >= 0], truth[folds.of_row >= 0])[None]
-
-
-def _confusion(target: Target, actual: Vector, predicted: Vector) -> dict[str, Any] | None:
-    if not target.classes or len(target.classes) > _MOST_CONFUSED:
-        return None
-    labels = (np.nan_to_num(values, nan=-1).astype(np.int32) for values in (actual, predicted))
-    return {
-        "classes": target.classes,
-        "counts": cross_table(
-            next(labels), next(labels), (len(target.classes), len(target.classes))
-        ).tolist(),
-    }

@@ -1,6 +1,5 @@
 """The routes under /models."""
 
-from dataclasses import replace
 from typing import Any
 
 from app.errors import Unusable, listed, quoted
@@ -28,7 +27,7 @@ def predict(call: Call, options: PredictOptions) -> Answer:
     prepared = apply_plan(model.plan, encode_for(model.plan, table), call.context)
     answer = kind.predict(model, prepared, options.include, call.context)
     about = about_rows(prepared, row_ids(table, model.plan, options))
-    return replace(answer, body={"model_id": entry.id, **answer.body, **about})
+    return Answer({"model_id": entry.id, **answer.body, **about}, answer.sheet)
 
 
 def _summary(entry: Entry) -> dict[str, Any]:

@@ -105,7 +105,7 @@ def neighbor_model(
     )
 
 
-def _voter_of(model: Model, context: Context) -> Voter:
+def voter_of(model: Model, context: Context) -> Voter:
     if "voter" not in model.derived:
         targets = Targets(
             model.arrays["targets"], len(model.facts["classes"] or ()), model.facts["balanced"]
@@ -129,7 +129,7 @@ def about_voting(model: Model) -> dict[str, Any]:
 def predict_neighbors(
     model: Model, prepared: Prepared, include: Sequence[str], context: Context
 ) -> Answer:
-    voter, facts, queries = _voter_of(model, context), model.facts, prepared.matrix
+    voter, facts, queries = voter_of(model, context), model.facts, prepared.matrix
     context.expect(len(queries) * voter.index.least_query_work)
     context.reserve(check_result(len(queries), voter.targets.n_classes, "probabilities"))
     shares = np.zeros((len(queries), voter.targets.n_classes)) if facts["classes"] else None

@@ -16,6 +16,7 @@ from app.schemas.outliers import OutliersOptions
 from app.services.call import Answer, Call, Sheet
 from app.services.explanations import explain
 from app.services.fitting import about_rows, index_arrays, index_of, recipe_of, register, row_ids
+from app.services.picture import picture_of
 from app.tables.apply import Prepared
 from app.tables.prepare import Preparer
 
@@ -54,7 +55,8 @@ def outliers(call: Call, options: OutliersOptions) -> Answer:
     body = register(call, options, model) | {"method": options.method, "k": ks} | answer.body
     body["explanations"] = explain(prepared, index, strangest, scores, ids, context)
     body["preparation"] = prepared.plan.describe()
-    return Answer(body | about_rows(prepared, ids), answer.sheet)
+    picture = picture_of(prepared, always=strangest) if options.format == "html" else None
+    return Answer(body | about_rows(prepared, ids), answer.sheet, picture=picture)
 
 
 def _answer(prepared: Prepared, scores: Vector, threshold: float) -> tuple[Answer, Indices]:

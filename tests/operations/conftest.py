@@ -9,15 +9,15 @@ import uuid
 import psycopg
 import pytest
 
+from tests.support import lacking
+
 
 @pytest.fixture(scope="session")
 def postgres():
     folders = os.pathsep.join([os.environ["PATH"], *glob.glob("/usr/lib/postgresql/*/bin")])
     initdb, control = (shutil.which(program, path=folders) for program in ("initdb", "pg_ctl"))
     if not initdb or not control:
-        (pytest.fail if os.environ.get("KINDRED_TESTS_NEED_ALL") else pytest.skip)(
-            "PostgreSQL is not installed"
-        )
+        lacking("PostgreSQL")
     user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]

@@ -15,7 +15,7 @@ def nearest_centers(data: Data, centers: Matrix, context: Context) -> tuple[Labe
     """Each row's nearest centre, the first among equals, and the squared distance to it."""
     if len(data) < 8 or len(data) * len(centers) * (data.shape[1] + 8) < _WORTH_SCREENING:
         squared = squared_distances(data, centers, context)
-        return squared.argmin(axis=1).astype(np.int32), squared.min(axis=1)
+        return squared.argmin(axis=1).astype(np.int32), np.minimum.reduce(squared, 1)
     partition = Partition(Points.of(data, context), centers, context)
     return partition.labels, partition.squared_distances()
 

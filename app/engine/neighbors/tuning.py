@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from app.engine.context import Context
-from app.engine.kernels.jit import Matrix
+from app.engine.kernels.jit import Indices, Matrix
 from app.engine.neighbors.voter import Candidate, Targets, Voter
 
 GRID = (1, 2, 3, 4, 5, 7, 9, 12, 15, 20, 25, 30, 40, 50)
@@ -32,6 +32,11 @@ def row_losses(predictions: Matrix, truth: Targets) -> Matrix:
     return wrong
 
 
+def held_out_rows(voter: Voter, rng: np.random.Generator) -> Indices:
+    n, size = len(voter.targets.values), int(np.clip(_WORK / voter.index.query_work, *_HELD_OUT))
+    return np.arange(n) if n <= size else rng.choice(n, size, replace=False)
+
+
 def tune(
     voter: Voter, weightings: Sequence[str] | None, rng: np.random.Generator, context: Context
 ) -> Candidate:
@@ -39,8 +44,7 @@ def tune(
     candidates = grid(None, weightings, n - voter.most_left_out)
     if n < 3:
         return candidates[0]
-    size = int(np.clip(_WORK / voter.index.query_work, *_HELD_OUT))
-    rows = np.arange(n) if n <= size else rng.choice(n, size, replace=False)
+    rows = held_out_rows(voter, rng)
     losses = row_losses(voter.predict_left_out(rows, candidates, context), voter.targets.of(rows))
     curves = losses.mean(axis=0).reshape(len(weightings or WEIGHTINGS), -1)
     # A lone dip is usually luck, so each k is judged together with those beside it.
