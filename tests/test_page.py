@@ -101,7 +101,7 @@ def test_an_upload_with_markup_changed_columns_and_its_curl_command(browser, api
     assert MARKUP in browser.report_text()
     assert browser.title == "Kindred"
     subprocess.run(browser["#curl"].text, shell=True, cwd=tmp_path, check=True, capture_output=True)
-    assert "named in `ignore`" in (tmp_path / "report.html").read_text()
+    assert "named in <code>ignore</code>" in (tmp_path / "report.html").read_text()
     browser["button[aria-label='Delete from-page']"].click()
     browser.switch_to.alert.accept()
     wait_for(lambda: len(api.get("/models?name=from-page").json()["models"]) == 1)

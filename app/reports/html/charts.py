@@ -13,13 +13,14 @@ import matplotlib
 import numpy as np
 from matplotlib import patheffects
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from app.services.picture import Picture
 
 BLUE, RED, GREY = "#1f5fa8", "#c5322d", "#9aa3ad"
-# Past ten clusters the colours come round again, with another shape.
+# Past ten clusters the colours come round again, darker or lighter and with another shape.
 _COLORS = (
     "#1f77b4",
     "#f08000",
@@ -32,6 +33,11 @@ _COLORS = (
     "#7a4a3a",
     "#555f6b",
 )
+_SHADES = [
+    to_hex(tuple(np.multiply(to_rgb(color), kept) + added))
+    for kept, added in ((1, 0), (0.55, 0), (0.55, 0.45))
+    for color in _COLORS
+]
 _SHAPES = (("o", "●"), ("^", "▲"), ("s", "■"), ("D", "◆"), ("v", "▼"))
 _STYLE: dict[Any, Any] = {
     "font.size": 10,
@@ -54,12 +60,12 @@ class Chart:
 
 
 def swatch(cluster: int) -> tuple[str, str]:
-    return _COLORS[cluster % 10], _SHAPES[cluster // 10 % len(_SHAPES)][1]
+    return _SHADES[cluster % len(_SHADES)], _SHAPES[cluster // 10 % len(_SHAPES)][1]
 
 
 def short(name: object, length: int = 22) -> str:
     text = " ".join(str(name).split())
-    return text if len(text) <= length else text[: length - 1] + "…"
+    return text if len(text) <= length else f"{text[: length // 2 - 1]}…{text[-(length // 2) :]}"
 
 
 @contextmanager
@@ -97,6 +103,10 @@ def _mapping(chart: Chart, picture: Picture) -> Iterator[tuple[Axes, dict[str, A
             axes.set_yticks([])
 
 
+def _xy(picture: Picture, chosen: Any) -> tuple[Any, Any]:
+    return picture.points[chosen, 0], picture.points[chosen, 1]
+
+
 def _label(axes: Axes, points: Any, texts: Sequence[object], **style: Any) -> None:
     """Each text at its point, unless it would cover an earlier one."""
     corner, size = np.array([axes.get_xlim(), axes.get_ylim()]).T
@@ -116,12 +126,12 @@ def cluster_map(picture: Picture, labels: Any, numbers: Sequence[int]) -> Chart:
             chosen = (labels >= 0) & (labels // 10 % len(_SHAPES) == shape)
             if chosen.any():
                 axes.scatter(
-                    *picture.points[chosen].T,
-                    c=np.take(_COLORS, labels[chosen] % 10),
+                    *_xy(picture, chosen),
+                    c=np.take(_SHADES, labels[chosen] % len(_SHADES)),
                     marker=marker,
                     **dots,
                 )
-        axes.scatter(*picture.points[labels < 0].T, c="black", marker="x", s=14, linewidths=0.8)
+        axes.scatter(*_xy(picture, labels < 0), c="black", marker="x", s=14, linewidths=0.8)
         for ends in () if picture.strokes is None else picture.strokes[:200]:
             axes.plot(*ends.T, color="black", linewidth=1.6)
         _label(axes, picture.marks, numbers[:200], va="center", fontweight="bold", fontsize=11)
@@ -134,10 +144,9 @@ def outlier_map(picture: Picture, flagged: Any, strangest: Sequence[int]) -> Cha
         "Outliers are red, and the strangest carry their row. One may look ordinary here and be strange in other columns.",
     )
     with _mapping(chart, picture) as (axes, dots):
-        axes.scatter(*picture.points[~flagged].T, c=GREY, **dots)
-        axes.scatter(
-            *picture.points[flagged].T, c=RED, **dots | {"s": max(dots["s"], 16), "alpha": 0.9}
-        )
+        axes.scatter(*_xy(picture, ~flagged), c=GREY, **dots)
+        dots.update(s=max(dots["s"], 16), alpha=0.9)
+        axes.scatter(*_xy(picture, flagged), c=RED, **dots)
         _label(
             axes,
             picture.points[picture.rows.searchsorted(strangest)],
@@ -182,7 +191,8 @@ def heat(
             else {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit}
         )
         image = axes.imshow(values, aspect="auto", interpolation="none", **shading)  # type: ignore[arg-type]
-        step, slanted = len(columns) // 21 + 1, max(len(str(name)) for name in columns) > 3
+        step, slanted = len(columns) // 13 + 1, max(len(str(name)) for name in columns) > 3
+        step = 1 if slanted else step
         axes.set_xticks(
             range(0, len(columns), step),
             [short(name, 14) for name in columns[::step]],
@@ -196,7 +206,7 @@ def heat(
         for (row, column), value in np.ndenumerate(values) if len(columns) <= 10 else ():
             dark = abs(value) > 0.6 * (limit or values.max())
             text = (
-                f"{value:+.1f}"
+                f"{value:+z.1f}"
                 if limit
                 else f"{value:,}"
                 if value < 10_000

@@ -139,10 +139,8 @@ def _choose_k(answer: Answer) -> Report:
     drawn = []
     for name, (title, voter) in _CURVES.items():
         vote = body["votes"][voter]
-        note = f"`{voter}` picks {vote}." if vote else f"`{voter}` has no pick."
-        chart = Chart(
-            title, note.replace("`", "") + " Estimated from a sample." * (name in body["estimated"])
-        )
+        note = f"The {voter} rule picks {vote}." if vote else f"The {voter} rule has no pick."
+        chart = Chart(title, note + " Estimated from a sample." * (name in body["estimated"]))
         drawn.append(
             charts.curve(
                 chart,
@@ -209,7 +207,7 @@ def _outliers(answer: Answer) -> Report:
 
 def _validation_charts(figures: dict[str, Any], pairs: Any) -> list[Chart]:
     results, best, lines = figures["results"], figures["best"], {}
-    for weights in dict.fromkeys(result.get("weights") for result in results):
+    for weights in sorted({result.get("weights") for result in results}, key=str):
         own = [result for result in results if result.get("weights") == weights]
         lines[weights or "error"] = tuple(
             [result[name] for result in own] for name in ("k", "mean", "std")
@@ -254,7 +252,7 @@ def _validation_charts(figures: dict[str, Any], pairs: Any) -> list[Chart]:
         )
     elif figures["task"] == "regression":
         shown = np.random.default_rng(0).permutation(len(pairs))[:4000]
-        drawn.append(charts.against_actual(*pairs[shown].T, len(pairs)))
+        drawn.append(charts.against_actual(pairs[shown, 0], pairs[shown, 1], len(pairs)))
     return drawn
 
 
