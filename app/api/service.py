@@ -120,9 +120,9 @@ class Service:
         """Jobs get `drain_seconds` to finish. Those that do not are marked failed, to be sent again."""
         if self.tasks:
             await asyncio.wait(self.tasks, timeout=self.settings.drain_seconds)
+        await asyncio.to_thread(self.jobs.abandon)
         for context in list(self.working):
             context.cancel()
-        await asyncio.to_thread(self.jobs.abandon)
         if self.tasks:
             await asyncio.wait(self.tasks)
         self._closing.set()

@@ -75,7 +75,7 @@ class Cells:
         if cells.count(None) > len(cells) / 2:
             cells = self.series.drop_nulls().head(_SAMPLE).to_list()
         spread = cells[:: len(cells) // (_SAMPLE + 1) + 1]
-        return [cell for cell in spread if cell is not None and not is_missing(cell)]
+        return [cell for cell in spread if isinstance(cell, str) and not is_missing(cell)]
 
     @cached_property
     def kind(self) -> Kind:

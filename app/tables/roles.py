@@ -149,7 +149,7 @@ def _zero_padded(sample: list[str]) -> bool:
 
 def _word_role(cells: Cells) -> Role:
     n = cells.table.n_rows
-    if cells.variety == 1 and n > 2:
+    if cells.is_text and cells.variety == 1 and n > 2:
         if any(cell.count(" ") > 3 for cell in cells.sample):
             return Role(cells, "ignored", "free text")
         return Role(cells, "id", "a different text for each row")

@@ -206,3 +206,8 @@ def test_dates_that_read_two_ways_are_refused(api):
     assert "day or the month" in api.refused(
         "/cluster", table(day=["1/2/2024", "3/4/2024"]), k=1, features="day"
     )
+
+
+def test_a_few_booleans_with_a_gap_are_a_category(api):
+    rows = [{"member": None, "x": 1}, {"member": False, "x": 2}, {"member": True, "x": 4}]
+    assert roles(api.ok("/cluster", rows, k=1))["member"] == "categorical"

@@ -5,9 +5,18 @@ from functools import cache
 
 import jinja2
 
-from app.reports.html.sections import REPORTS
+from app.reports.html.clusters import choose_k_report, cluster_report, compare_inits_report
+from app.reports.html.neighbors import classify_report, cross_validate_report, outliers_report
 from app.services.call import Answer
 
+REPORTS = {
+    "/cluster": cluster_report,
+    "/choose-k": choose_k_report,
+    "/outliers": outliers_report,
+    "/classify": classify_report,
+    "/cross-validate": cross_validate_report,
+    "/compare-inits": compare_inits_report,
+}
 # Nothing may be fetched or run, whatever a cell holds.
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _drawing = threading.Lock()  # Matplotlib's settings and font caches are process-wide

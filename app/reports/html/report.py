@@ -1,0 +1,33 @@
+"""What a report is made of."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from app.reports.html.charts import Chart
+
+MOST_ROWS = 100  # in one table
+
+
+@dataclass(frozen=True)
+class Listing:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    total: int = 0  # where it is more than the rows shown
+    swatches: Sequence[tuple[str, str]] = ()
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    lead: str
+    charts: list[Chart]
+    listings: list[Listing] = field(default_factory=list)
+
+
+def as_numbers(values: Any, rows: Any = slice(None)) -> Any:
+    """Per-row results, with NaN for a dropped row."""
+    return np.asarray(values, np.float64)[rows]
