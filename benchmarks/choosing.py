@@ -208,6 +208,7 @@ def peer_fuzzy(library: str, rows: np.ndarray, k: int) -> tuple[float, float]:
 
 def peer_limited(rows: np.ndarray, k: int, low: int, high: int) -> tuple[float, float]:
     from joblib import parallel_config
+    from joblib.externals.loky import get_reusable_executor
     from k_means_constrained import KMeansConstrained
 
     parallel_config(
@@ -221,6 +222,7 @@ def peer_limited(rows: np.ndarray, k: int, low: int, high: int) -> tuple[float, 
         0,
         1,
     )
+    get_reusable_executor().shutdown()  # or its idle workers keep this process alive for minutes
     return seconds, float(np.square(rows - fit.cluster_centers_[fit.labels_]).sum())
 
 

@@ -85,6 +85,8 @@ class Delimited(Table):
         check_shape(int(self._kept.sum()), layout.width)
         self._check_widths()
         self.style, self._has_guards = style, b"'" in records.text
+        # Polars reads decimal commas, but would take a point among them for one too.
+        self._only_commas = style.decimal == "," != records.delimiter and b"." not in records.text
         columns = self._read_columns() if self._kept.any() else []
         names = layout.names and [re.sub(GUARDED, r"\1", name) for name in layout.names]
         # Spreadsheets save the empty columns around a table too.
@@ -119,11 +121,13 @@ class Delimited(Table):
             for row in self._records.rows(self._first, min(self._first + 20, self._stop))
             if len(row) >= self._width
         ]
+        if self._only_commas:
+            head = [[cell.replace(",", ".") for cell in row] for row in head]
         columns = list(zip(*head, strict=False))[: self._width]
         plain = [
             field
             for field, cells in enumerate(columns)
-            if self.style.has_points
+            if (self.style.has_points or self._only_commas)
             and all(_PLAIN.fullmatch(cell) or cell in ("", "NA") for cell in cells)
             and any(map(_PLAIN.fullmatch, cells))
         ]
@@ -179,6 +183,7 @@ class Delimited(Table):
                 separator=records.delimiter,
                 schema=schema,
                 columns=only,
+                decimal_comma=self._only_commas,
                 truncate_ragged_lines=True,
                 extra_columns="ignore",
                 null_values=dict.fromkeys(map(str, numeric), "NA") or None,
