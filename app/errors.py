@@ -13,6 +13,9 @@ class KindredError(Exception):
         self.code = code
         self.detail = detail
 
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return type(self), (self.code, self.detail)
+
 
 class Unauthorized(KindredError):
     """The caller is not let in."""

@@ -6,6 +6,7 @@ MAX_ROWS = 100_000_000
 MAX_COLUMNS = 20_000
 MAX_CELLS = 400_000_000  # rows times columns, of the input and of the prepared matrix
 MAX_RESULT_CELLS = 50_000_000  # of a per-row extra such as `center_distances`
+MAX_FILES = 100_000  # of a `source`
 MAX_K = 10_000
 MAX_NEIGHBORS = 1_000
 MAX_NEIGHBOR_PAIRS = 2_000_000_000

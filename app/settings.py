@@ -1,6 +1,7 @@
 """Settings, from `KINDRED_*` environment variables."""
 
 import re
+from importlib.util import find_spec
 from typing import Literal, Self
 
 import platformdirs
@@ -26,12 +27,25 @@ class Settings(BaseSettings):
     drain_seconds: float = Field(25, ge=0)
     api_keys: SecretStr = SecretStr("")
     auth: Literal["on", "off"] = "on"
+    sources: str = ""
+    dask_address: str | None = None
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
         if self.teams_by_key() and self.auth == "off":
             raise ValueError("KINDRED_AUTH=off would make KINDRED_API_KEYS idle; set only one")
         return self
+
+    @model_validator(mode="after")
+    def _check_sources(self) -> Self:
+        if not all(re.match(r"/|s3://[^/]", root) for root in self.source_roots()):
+            raise ValueError("KINDRED_SOURCES should list absolute folders and s3://bucket/prefix")
+        if self.dask_address and find_spec("distributed") is None:
+            raise ValueError("KINDRED_DASK_ADDRESS needs Kindred installed with its `dask` extra")
+        return self
+
+    def source_roots(self) -> list[str]:
+        return [root.strip() for root in self.sources.split(",") if root.strip()]
 
     def teams_by_key(self) -> dict[str, str]:
         text, teams = self.api_keys.get_secret_value(), dict[str, str]()

@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import choosing, faults, kmeans, neighbors, tables
+from benchmarks import choosing, faults, kmeans, neighbors, scaling, tables
 
 SUITES = {
     suite.__name__: suite
-    for module in (kmeans, tables, neighbors, choosing, faults)
+    for module in (kmeans, tables, neighbors, choosing, faults, scaling)
     for suite in module.SUITES
 }
 

@@ -16,7 +16,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -146,10 +146,52 @@ class Server:
         return max(samples) - samples[0]
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@dataclass
+class Cluster:
+    address: str
+    scheduler: subprocess.Popen[bytes]
+    workers: list[subprocess.Popen[bytes]]
+    client: Any
+
+
+@contextmanager
+def dask_cluster(workers: int) -> Iterator[Cluster]:
+    """A scheduler and worker processes of one thread each, on loopback."""
+    from distributed import Client
+
+    port, limits = free_port(), ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+    address = f"tcp://127.0.0.1:{port}"
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+
+        def start(*arguments: str) -> subprocess.Popen[bytes]:
+            local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+            process = subprocess.Popen(
+                [sys.executable, "-m", "dask", *arguments, *local],
+                env=os.environ | dict.fromkeys(limits, "1") | {"DASK_TEMPORARY_DIRECTORY": folder},
+                stderr=subprocess.DEVNULL,
+            )
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            return process
+
+        scheduler = start("scheduler", "--port", str(port))
+        options = ("--nthreads", "1", "--no-nanny", "--memory-limit", "8GiB")
+        started = [start("worker", address, *options) for _ in range(workers)]
+        client = Client(address, timeout=60, set_as_default=False)
+        stack.callback(client.close)
+        client.wait_for_workers(workers, timeout=60)
+        yield Cluster(address, scheduler, started, client)
+
+
 @contextmanager
 def serving(command: Sequence[str] = KINDRED, **settings: object) -> Iterator[Server]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     with tempfile.TemporaryDirectory() as store:
         chosen = {
             f"KINDRED_{name.upper()}": str(value)

@@ -75,7 +75,7 @@ async def handle(operation: Operation, request: Request) -> Response:
                 model = registry.held_model(key)
             if model is not None and work.is_tiny(model):
                 return Reply(work())
-        ticket.express = ticket.body < _EXPRESS_BODY
+        ticket.express = ticket.body < _EXPRESS_BODY and not work.may_name_data()
         _enqueue(work, ticket)
         return Reply(await _while_connected(request, work, ticket))
     except KindredError as error:

@@ -18,6 +18,8 @@ from app.registry.registry import Registry
 from app.runtime.admission import Admission
 from app.runtime.quota import cpu_quota, memory_budget
 from app.settings import Settings
+from app.sources.places import Roots
+from app.sources.runner import Sources
 from app.store.database import Database
 from app.store.entries import EntryStore
 from app.store.jobs import JobStore
@@ -44,6 +46,9 @@ class Service:
         self.admission = Admission(threads, memory - memory // 4, settings.max_queue)
         self.jobs = JobBoard(
             JobStore(self._database, settings.ttl_seconds), self.store, settings.ttl_seconds
+        )
+        self.sources = Sources(
+            Roots(settings.source_roots()), settings.dask_address, self.admission.spare
         )
         self.max_unpacked = min(settings.max_body_bytes, self.admission.work_budget // 4)
         self.telemetry = Telemetry(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from urllib.parse import unquote_to_bytes
 
 from app.api.operations import PREDICT, Operation
 from app.api.service import Service
@@ -17,6 +18,7 @@ from app.services.kinds import KINDS
 from app.tables.formats import NPY_MAGIC, PACKED_MAGIC, Content
 
 _VIEWS = {"text/csv": ("csv", DataOptions), "text/html": ("html", PreparationOptions)}
+_POINTERS = (b"dataset", b"source", b"\\u006", b"\\u007", b'\0"\0')
 _TINY_BODY = 1 << 14
 _TINY_WORK = 2e6
 _LEAST_MEMORY = 1 << 24
@@ -41,7 +43,9 @@ class Work:
         options = validate(self.operation.options, submission.options)
         context.timeout = getattr(options, "timeout", None) or context.timeout
         source = submission.data_source if self.operation.path == "/datasets" else (b"", "")
-        call = Call(context, self.registry, limit, submission.inputs, source, self.key)
+        call = Call(
+            context, self.registry, self.service.sources, limit, submission.inputs, source, self.key
+        )
         del submission
         context.stage_name = "preparing"
         answer = self.operation.run(call, options)
@@ -77,7 +81,16 @@ class Work:
         body = self.received.body
         if self.operation is not PREDICT or not isinstance(body, bytes) or len(body) > _TINY_BODY:
             return False
-        return body[:1] in (b"{", b"[") and b"dataset" not in body + self.received.query
+        return body[:1] in (b"{", b"[") and not self.may_name_data()
+
+    def may_name_data(self) -> bool:
+        """Whether a small request may point to large data, under any escape or encoding."""
+        texts = [unquote_to_bytes(self.received.query)]
+        if isinstance(self.received.body, list):
+            texts += [name.encode() for name, _ in self.received.body]
+        else:
+            texts.append(bytes(self.received.body))
+        return any(mark in text for text in texts for mark in _POINTERS)
 
     def is_tiny(self, model: Model) -> bool:
         """Whether handing a short prediction to a thread would cost more than making it."""

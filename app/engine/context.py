@@ -44,6 +44,10 @@ class Context:
         self.reserve: Callable[[int], None] = lambda _: None
         self._span, self._leader = (0.05, 0.95), 0  # reading and answering take the rest
 
+    @property
+    def threads(self) -> int:
+        return self._workers.threads
+
     def begin(self) -> None:
         """Time spent in the queue does not count."""
         self._started, self.begun, self.stage_name = time.monotonic(), True, "reading"

@@ -23,6 +23,9 @@ class Model:
     ids: pl.Series | None = None  # of the training rows, where predictions can name them
     derived: dict[str, Any] = field(default_factory=dict, compare=False)  # indexes, built on demand
 
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Model, (self.kind, self.plan, self.facts, self.arrays, self.ids)
+
     @property
     def nbytes(self) -> int:
         """In memory, with the index that it has or will have."""

@@ -35,6 +35,9 @@ class Admission:
         self.queue: deque[Ticket] = deque()
         self._freed = threading.Condition()
 
+    def spare(self) -> int:
+        return self.work_budget - self.reserved
+
     def too_large(self, needed: int) -> TooLarge:
         return TooLarge(
             "too_large",

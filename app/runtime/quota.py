@@ -33,4 +33,8 @@ def memory_budget(cgroup: Path = _CGROUP) -> int:
     quota = min(
         [physical, *_numbers(cgroup / "memory.max", cgroup / "memory/memory.limit_in_bytes")]
     )
+    return budget_within(quota)
+
+
+def budget_within(quota: int) -> int:
     return max((quota - _AT_REST) * 3 // 4, 1 << 26)

@@ -14,13 +14,14 @@ from app.schemas.common import (
     PreparationOptions,
     Response,
     RowsResponse,
+    SourceOptions,
 )
 from app.schemas.values import Amount, Auto, Count, Many, one_of
 
 MOST_SWEPT = 500
 
 
-class ChooseKOptions(Weighted, FitOptions):
+class ChooseKOptions(Weighted, FitOptions, SourceOptions):
     k_min: K = 1
     k_max: K | Auto = Field("auto", description="`auto` widens until the best k is not at the edge")
     method: Annotated[str, one_of("auto", *CRITERIA)] = "auto"

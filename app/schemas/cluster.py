@@ -12,7 +12,7 @@ from app.engine.kmeans.starts import STARTS
 from app.engine.kmeans.starts.common import Tuning
 from app.engine.kmeans.variants import ALGORITHMS
 from app.limits import MAX_K
-from app.schemas.common import Cell, FitOptions, FitResponse, Options, Response
+from app.schemas.common import Cell, FitOptions, FitResponse, Options, OutputOptions, Response
 from app.schemas.values import (
     Amount,
     Auto,
@@ -79,7 +79,7 @@ class StartOptions(Options):
             raise ValueError("`k_start` must be at least k.")
 
 
-class ClusterOptions(StartOptions, Weighted, FitOptions):
+class ClusterOptions(StartOptions, Weighted, FitOptions, OutputOptions):
     k: K | Auto = Field(
         "auto", description="The number of clusters; `auto` decides as /choose-k does"
     )
@@ -197,7 +197,7 @@ class Comparison(Response):
 
 class ClusterResponse(FitResponse):
     k: int
-    labels: list[int | None]
+    labels: list[int | None] | None = Field(None, description="Always, except with `source`")
     centers: list[list[float]] = Field(
         description="In the data's units; a category's value is its share"
     )
@@ -221,3 +221,7 @@ class ClusterResponse(FitResponse):
     canopies: list[Canopy] | None = None
     t1: float | None = None
     t2: float | None = None
+    output: str | None = None
+    estimated: list[str] | None = Field(
+        None, description="With `source`: the figures of the profiles that come from a sample"
+    )

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from app.engine.kernels.exact import METRICS
-from app.schemas.values import Column, Count, Key, Many, Name, NotBoolean, Positive, one_of
+from app.schemas.values import Column, Count, Key, Many, Name, NotBoolean, Place, Positive, one_of
 from app.tables.scaling import SCALERS
 
 _MARKS = {
@@ -19,6 +19,7 @@ _MARKS = {
     "point": ".",
     "dot": ".",
 }
+_NOT_FOR_SOURCE = ("dataset", "columns", "index", "delimiter", "decimal", "header", "sheet")
 
 
 def _mark(value: Any) -> Any:
@@ -114,6 +115,36 @@ class PreparationOptions(DataOptions):
     seed: Annotated[int, Field(ge=0, lt=2**63), NotBoolean] = Field(
         0, description="The same request gives the same answer"
     )
+
+
+class SourceOptions(DataOptions):
+    source: Place | None = Field(
+        None, description="A Parquet file, folder or glob, local or on S3, in place of `data`"
+    )
+
+    @model_validator(mode="after")
+    def _source_alone(self) -> Self:
+        if self.source is not None and (idle := self.given(*_NOT_FOR_SOURCE)):
+            raise ValueError(f"`{idle[0]}` cannot be used with `source`.")
+        return self
+
+
+class OutputOptions(SourceOptions):
+    output: Place | None = Field(
+        None, description="With `source`: a new or empty folder for the results of each row"
+    )
+
+    @model_validator(mode="after")
+    def _rows_go_to_output(self) -> Self:
+        if self.source is None and self.output is not None:
+            raise ValueError(
+                "`output` needs `source`. For `data`, `format=csv` gives the rows back."
+            )
+        if self.source is not None and self.format == "csv":
+            raise ValueError(
+                "With `source`, results by row go to `output`, not into a CSV response."
+            )
+        return self
 
 
 class Naming(Options):

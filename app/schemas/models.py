@@ -9,8 +9,8 @@ from app.schemas.cluster import Weighted
 from app.schemas.common import (
     Cell,
     ColumnRole,
-    DataOptions,
     Naming,
+    OutputOptions,
     PageOptions,
     Preparation,
     Response,
@@ -21,8 +21,20 @@ from app.schemas.common import (
 from app.schemas.values import Key, Many, Name, PerRow
 
 
-class PredictOptions(DataOptions):
+class PredictOptions(OutputOptions):
     include: Many[Literal["distances", "center_distances", "memberships", "neighbors"]] = []
+
+
+class RowCount(Response):
+    value: Cell
+    rows: int
+
+
+class ResultSummary(Response):
+    counts: list[RowCount] = Field(
+        description="By cluster, by class, or by whether it is an outlier"
+    )
+    mean: float | None = Field(description="Of the distances, the scores or the predicted values")
 
 
 class PredictResponse(Predictions, RowsResponse):
@@ -36,6 +48,8 @@ class PredictResponse(Predictions, RowsResponse):
     threshold: float | None = None
     scores: list[float | None] | None = None
     outliers: list[int] | None = None
+    summary: ResultSummary | None = Field(None, description="With `source`, in place of all by row")
+    output: str | None = None
 
 
 class UpdateOptions(Naming, Weighted, UploadOptions):

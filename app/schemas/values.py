@@ -58,6 +58,7 @@ Many = Annotated[list[Item], Field(fail_fast=True), BeforeValidator(split_list)]
 # A column's name, or a value for each row.
 PerRow = Annotated[Column | list[Any], ListOrOne]
 Key = Annotated[str, Field(max_length=100)]
+Place = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", max_length=1024)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
 Auto = Annotated[str, one_of("auto")]
 Share = Annotated[float, Field(gt=0, lt=1), NotBoolean]

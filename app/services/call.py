@@ -10,6 +10,8 @@ from app.registry.entries import Model
 from app.registry.registry import Registry
 from app.schemas.common import FileOptions
 from app.services.picture import Picture
+from app.sources.files import Source, open_source
+from app.sources.runner import Sources
 from app.store.entries import Entry
 from app.tables.formats import Content, read_table
 from app.tables.table import Reading, Table
@@ -21,6 +23,7 @@ _READING = ("delimiter", "decimal", "header", "sheet", "columns")
 class Call:
     context: Context
     registry: Registry
+    sources: Sources
     max_bytes: int
     inputs: dict[str, Any] = field(default_factory=dict)  # `data` and its like, not yet read
     data_source: tuple[Content, str] = (b"", "")  # the bytes that held `data`, and their media type
@@ -39,6 +42,11 @@ class Call:
 
     def model(self, key: str) -> tuple[Entry, Model]:
         return self.registry.model(key, self.context)
+
+    def source(self, place: str) -> Source:
+        if "data" in self.inputs:
+            raise Unusable("invalid_option", "Send `data` or name a `source`, not both.")
+        return open_source(self.sources.roots.files_of(place), self.context)
 
     def table(self, options: FileOptions, dataset: str | None, name: str = "data") -> Table:
         """The rows sent as `name`, or else those of a stored data set."""

@@ -5,21 +5,26 @@ from typing import Any
 
 import numpy as np
 
+from app.engine.choose_k.silhouette import PairSample
 from app.engine.context import Context
 from app.engine.kernels.jit import Labels, Matrix, Vector
 from app.engine.kmeans.clustering import Clustering
 from app.engine.kmeans.nearest import squared_distances
 from app.engine.kmeans.variants import ALGORITHMS
 from app.engine.points import Points
+from app.errors import Notice
 from app.limits import check_result
 from app.registry.entries import Model
 from app.schemas.choose_k import ChooseKOptions, CompareOptions
 from app.services.call import Answer, Call, Sheet
-from app.services.fitting import recipe_of, sample_weights
+from app.services.fitting import recipe_of
 from app.services.picture import Picture, picture_of
 from app.tables.apply import Prepared
+from app.tables.per_row import sample_weights
 from app.tables.plan import Plan
 from app.tables.prepare import Preparer
+
+_SILHOUETTE_ROWS = 4000
 
 
 def points_of(call: Call, options: ChooseKOptions | CompareOptions) -> tuple[Prepared, Points]:
@@ -38,10 +43,57 @@ def center_model(
     plan: Plan, result: Clustering, numbers: Labels, algorithm: str = "kmeans"
 ) -> Model:
     """Centres stay in the engine's order, which settles ties; `numbers` is what callers see."""
-    facts = {"n_rows": len(result.labels), "k": len(numbers), "inertia": result.inertia}
+    facts = {"n_rows": int(result.spread.sizes.sum()), "k": len(numbers), "inertia": result.inertia}
     return Model(
         algorithm, plan, facts, result.shape | {"numbers": numbers, "weights": result.spread.weight}
     )
+
+
+def describe_fit(
+    model: Model, result: Clustering, profiles: list[dict[str, Any]] | None
+) -> dict[str, Any]:
+    """`profiles` are in the engine's order, like `result`."""
+    numbers, spread = model.arrays["numbers"], result.spread
+    columns = {
+        "cluster": numbers.tolist(),
+        "size": spread.sizes.tolist(),
+        "radius": np.sqrt(spread.squared_radius).tolist(),
+        "mean_distance": spread.mean_distance.tolist(),
+        **({} if profiles is None else {"profile": profiles}),
+    }
+    return {
+        "inertia": result.inertia,
+        **({} if model.kind == "kmeans" else {"objective": result.objective}),
+        "n_iter": result.n_iter,
+        "converged": result.converged,
+        **shown_centers(model),
+        "clusters": [
+            {name: values[j] for name, values in columns.items()}
+            for j in numbers.argsort().tolist()
+        ],
+        "preparation": model.plan.describe(),
+    }
+
+
+def doubts(result: Clustering) -> list[Notice]:
+    notices = []
+    if not result.converged:
+        message = (
+            f"The centres were still moving after {result.n_iter} iterations. Raise `max_iter`."
+        )
+        notices.append(Notice(code="not_converged", message=message))
+    if empty := int((result.spread.sizes == 0).sum()):
+        message = f"{empty} clusters are the strongest for no row: their centres have joined others. Try a smaller k."
+        notices.append(Notice(code="empty_clusters", message=message))
+    return notices
+
+
+def silhouette_of(
+    points: Points, labels: Labels, k: int, seed: int, context: Context
+) -> dict[str, Any]:
+    rng = np.random.default_rng(seed)
+    pairs = PairSample(points.data, points.weights, labels, _SILHOUETTE_ROWS, rng, context)
+    return {"silhouette": pairs.judge(labels, k)[0], "silhouette_rows": len(pairs.rows)}
 
 
 def shown_centers(model: Model) -> dict[str, Any]:

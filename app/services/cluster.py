@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from app.engine.choose_k.silhouette import PairSample
+from app.engine.agreement import cross_table
 from app.engine.context import Context
 from app.engine.kernels.jit import Indices
 from app.engine.kmeans.clustering import Clustering
@@ -22,16 +22,24 @@ from app.limits import check_result
 from app.registry.entries import Model
 from app.schemas.cluster import ClusterOptions
 from app.services.call import Answer, Call, Sheet
-from app.services.center_models import center_extras, center_model, center_picture, shown_centers
-from app.services.cluster_numbers import aligned_numbers, compare
+from app.services.center_models import (
+    center_extras,
+    center_model,
+    center_picture,
+    describe_fit,
+    doubts,
+    silhouette_of,
+)
+from app.services.cluster_numbers import against_earlier, aligned_numbers, comparison, known_groups
 from app.services.cluster_starts import Beginning, begin
-from app.services.fitting import about_rows, recipe_of, register, row_ids, sample_weights
+from app.services.fitting import about_rows, recipe_of, register, row_ids
 from app.services.profiles import profiles
+from app.services.source_cluster import cluster_source
 from app.tables.apply import Prepared
+from app.tables.per_row import sample_weights
 from app.tables.prepare import Preparer
 
 _OUTLIER_K = 20  # small, so that a small cluster is not taken for outliers
-_SILHOUETTE_ROWS = 4000
 
 
 def cluster(call: Call, options: ClusterOptions) -> Answer:
@@ -40,6 +48,8 @@ def cluster(call: Call, options: ClusterOptions) -> Answer:
         raise Unusable(
             "invalid_option", f"`align_to` needs a clustering, not a {quoted(earlier.kind)} model."
         )
+    if options.source is not None:
+        return cluster_source(call, options, earlier)
     table, context = call.table(options, options.dataset), call.context
     weights = sample_weights(table, options.sample_weight)
     preparer = Preparer(
@@ -62,7 +72,8 @@ def cluster(call: Call, options: ClusterOptions) -> Answer:
         points, beginning.k, beginning.method, np.random.default_rng(options.seed), context
     )
     if earlier is not None:
-        numbers = aligned_numbers(call, earlier, prepared, result, notices)
+        counts = against_earlier(earlier, prepared, result.labels, beginning.k, context)
+        numbers = aligned_numbers(earlier, counts, notices)
     else:
         numbers = np.arange(beginning.k, dtype=np.int32) if beginning.numbered else result.by_size()
     model = center_model(prepared.plan, result, numbers, options.algorithm)
@@ -85,7 +96,7 @@ def cluster(call: Call, options: ClusterOptions) -> Answer:
         register(call, options, model)
         | body
         | by_row
-        | about_rows(prepared, ids, notices + _doubts(result))
+        | about_rows(prepared, ids, notices + doubts(result))
     )
     return Answer(body, sheet, picture=picture)
 
@@ -114,19 +125,6 @@ def _inliers(
             )
         )
     return np.setdiff1d(np.arange(len(scores)), strange, assume_unique=True)
-
-
-def _doubts(result: Clustering) -> list[Notice]:
-    notices = []
-    if not result.converged:
-        message = (
-            f"The centres were still moving after {result.n_iter} iterations. Raise `max_iter`."
-        )
-        notices.append(Notice(code="not_converged", message=message))
-    if empty := int((result.spread.sizes == 0).sum()):
-        message = f"{empty} clusters are the strongest for no row: their centres have joined others. Try a smaller k."
-        notices.append(Notice(code="empty_clusters", message=message))
-    return notices
 
 
 def _by_row(
@@ -163,13 +161,7 @@ def _about_the_fit(
     extras: dict[str, Any] = {}
     rng = np.random.default_rng(options.seed)
     if "silhouette" in options.include:
-        pairs = PairSample(
-            points.data, points.weights, result.labels, _SILHOUETTE_ROWS, rng, context
-        )
-        extras |= {
-            "silhouette": pairs.judge(result.labels, beginning.k)[0],
-            "silhouette_rows": len(pairs.rows),
-        }
+        extras |= silhouette_of(points, result.labels, beginning.k, options.seed, context)
     if "canopies" in options.include:
         found = find_canopies(Task(points, beginning.k, beginning.method.tuning, rng, context))
         context.reserve(check_result(points.n, len(found.seeds), "canopies"))
@@ -191,32 +183,15 @@ def _describe(
     ids: Any,
     context: Context,
 ) -> dict[str, Any]:
-    numbers, spread = model.arrays["numbers"], result.spread
-    order = numbers.argsort()
-    columns = (numbers, spread.sizes, np.sqrt(spread.squared_radius), spread.mean_distance)
-    clusters = [
-        {"cluster": number, "size": size, "radius": radius, "mean_distance": mean}
-        for number, size, radius, mean in zip(
-            *(column[order].tolist() for column in columns), strict=True
-        )
-    ]
     prepared.drop_matrix()
-    places = order.argsort().astype(np.int32)
+    k, found = model.facts["k"], None
     if prepared.plan.tabular and options.format != "csv":
-        found = profiles(prepared, places[result.labels], spread.squared, len(order), ids, context)
-        for described, profile in zip(clusters, found, strict=True):
-            described["profile"] = profile
-    body = {
-        "inertia": result.inertia,
-        **({} if options.algorithm == "kmeans" else {"objective": result.objective}),
-        "n_iter": result.n_iter,
-        "converged": result.converged,
-        **shown_centers(model),
-        "clusters": clusters,
-        "preparation": prepared.plan.describe(),
-    }
+        found = profiles(prepared, result.labels, result.spread.squared, k, ids, context)
+    body = describe_fit(model, result, found)
     if options.compare_to is not None:
-        body["comparison"] = compare(
-            prepared, options.compare_to, places[result.labels], len(order)
+        cells = known_groups(prepared.table, options.compare_to)
+        counts = cross_table(
+            result.labels, prepared.select(cells.levels.codes), (k, len(cells.levels.keys))
         )
+        body["comparison"] = comparison(cells, counts[model.arrays["numbers"].argsort()])
     return body

@@ -4,32 +4,36 @@ from typing import Any
 
 import numpy as np
 
-from app.engine.agreement import adjusted_rand_index, cross_table, inherit_numbers
+from app.engine.agreement import Counts, adjusted_rand_index, cross_table, inherit_numbers
+from app.engine.context import Context
 from app.engine.kernels.jit import Labels
-from app.engine.kmeans.clustering import Clustering
 from app.engine.kmeans.variants import ALGORITHMS
 from app.errors import Notice, Unusable, listed
 from app.registry.entries import Model
-from app.services.call import Call
-from app.services.fitting import per_row
 from app.tables.apply import Prepared, apply_plan
+from app.tables.cells import Cells
 from app.tables.encode import encode_for
+from app.tables.per_row import per_row
 from app.tables.roles import MOST_LEVELS
+from app.tables.table import Table
 
 
-def aligned_numbers(
-    call: Call, earlier: Model, prepared: Prepared, result: Clustering, notices: list[Notice]
-) -> Labels:
-    """Numbers under which most rows stay where the earlier model would put them."""
-    table, old_numbers = prepared.table, earlier.arrays["numbers"]
-    again = apply_plan(earlier.plan, encode_for(earlier.plan, table), call.context)
+def against_earlier(
+    earlier: Model, prepared: Prepared, labels: Labels, k: int, context: Context
+) -> Counts:
+    """How many rows of each new cluster the earlier model would put in each of its own."""
+    table = prepared.table
+    again = apply_plan(earlier.plan, encode_for(earlier.plan, table), context)
     old = np.full(table.n_rows, -1, np.int32)
-    old[again.rows(slice(None))] = ALGORITHMS[earlier.kind].locate(
-        again.matrix, earlier.arrays, call.context
-    )[0]
-    counts = cross_table(
-        result.labels, prepared.select(old), (len(result.centers), len(old_numbers))
-    )
+    if len(again.matrix):
+        locate = ALGORITHMS[earlier.kind].locate
+        old[again.rows(slice(None))] = locate(again.matrix, earlier.arrays, context)[0]
+    return cross_table(labels, prepared.select(old), (k, earlier.facts["k"]))
+
+
+def aligned_numbers(earlier: Model, counts: Counts, notices: list[Notice]) -> Labels:
+    """Numbers under which most rows stay where the earlier model would put them."""
+    old_numbers = earlier.arrays["numbers"]
     numbers = inherit_numbers(counts, old_numbers)
     kept = counts[numbers[:, None] == old_numbers].sum() / max(counts.sum(), 1)
     if gone := sorted(set(old_numbers.tolist()) - set(numbers.tolist())):
@@ -43,14 +47,17 @@ def aligned_numbers(
     return numbers
 
 
-def compare(prepared: Prepared, column: str, places: Labels, k: int) -> dict[str, Any]:
-    cells = per_row(prepared.table, column, "compare_to")
+def known_groups(table: Table, column: str) -> Cells:
+    cells = per_row(table, column, "compare_to")
     if cells.n_distinct > MOST_LEVELS:
         raise Unusable(
             "too_many_categories",
             f"`compare_to` has {cells.n_distinct:,} different values; it may have {MOST_LEVELS:,}.",
         )
-    counts = cross_table(places, prepared.select(cells.levels.codes), (k, len(cells.levels.keys)))
+    return cells
+
+
+def comparison(cells: Cells, counts: Counts) -> dict[str, Any]:
     return {
         "column": cells.name,
         "groups": cells.levels.values,

@@ -19,10 +19,10 @@ from app.limits import MAX_K
 from app.registry.entries import Model
 from app.schemas.cluster import ClusterOptions
 from app.services.call import Call
-from app.services.fitting import per_row
 from app.tables.apply import LARGEST, Prepared
 from app.tables.cells import Cells
 from app.tables.formats import read_table
+from app.tables.per_row import per_row
 from app.tables.plan import Plan
 from app.tables.table import Reading
 

@@ -8,9 +8,9 @@ from app.errors import Notice, Unusable
 from app.registry.entries import Dataset, timestamp
 from app.schemas.common import Options, UploadOptions
 from app.services.call import Answer, Call
-from app.services.fitting import check_length
 from app.store.entries import Entry
 from app.tables.cells import Cells
+from app.tables.per_row import check_length
 from app.tables.roles import Choices, assign_roles, found_role
 from app.tables.table import Table
 

@@ -3,25 +3,23 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from app.engine.context import Context
-from app.engine.kernels.jit import Vector
 from app.engine.neighbors.index import NeighborIndex
-from app.errors import Notice, NotReady, StoreFull, Unusable, quoted
+from app.errors import Notice, NotReady, StoreFull
 from app.registry.entries import Model, timestamp
 from app.schemas.common import DataOptions, FitOptions, PreparationOptions
 from app.services.call import Call
 from app.tables.apply import Prepared
 from app.tables.cells import Cells
-from app.tables.formats.rows import table_of_rows
+from app.tables.per_row import check_length
 from app.tables.plan import Plan
 from app.tables.prepare import Recipe
 from app.tables.roles import Choices
-from app.tables.table import Reading, Table
+from app.tables.table import Table
 
-UNREGISTERED = {"model_id": None, "expires_at": None}
+UNREGISTERED: dict[str, Any] = {"model_id": None, "expires_at": None}
 
 
 def recipe_of(options: PreparationOptions, *claims: str) -> Recipe:
@@ -44,40 +42,6 @@ def recipe_of(options: PreparationOptions, *claims: str) -> Recipe:
         options.missing,
         options.metric,
     )
-
-
-def per_row(table: Table, value: str | list[Any], option: str) -> Cells:
-    """The column that an option names, or the list that it gives, as a column."""
-    if isinstance(value, str):
-        return Cells(table, table.position(value, option))
-    check_length(value, table, option)
-    if {list, dict} & set(map(type, value)):
-        raise Unusable(
-            "invalid_option", f"`{option}` should be a flat list, with one value for each row."
-        )
-    return Cells(table_of_rows([value], Reading(columns=[option]), strict=False), 0)
-
-
-def check_length(values: list[Any], table: Table, option: str) -> None:
-    if len(values) != table.n_rows:
-        raise Unusable(
-            "invalid_option",
-            f"`{option}` has {len(values):,} values, but there are {table.n_rows:,} rows.",
-        )
-
-
-def sample_weights(table: Table, value: str | list[Any] | None) -> Vector | None:
-    if value is None:
-        return None
-    cells = per_row(table, value, "sample_weight")
-    weights = cells.numbers
-    for row in np.flatnonzero(~((weights == 0) | ((weights >= 1e-18) & (weights <= 1e18))))[:1]:
-        raise Unusable(
-            "invalid_weights",
-            f"`sample_weight` is {quoted(cells.text[int(row)] or 'missing')} in {table.place(row)}. "
-            "A weight is 0, or between 1e-18 and 1e18.",
-        )
-    return weights.copy()
 
 
 def row_ids(table: Table, plan: Plan, options: DataOptions) -> Any:

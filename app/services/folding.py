@@ -19,8 +19,8 @@ from app.engine.validation.splits import (
 from app.errors import Notice, Unusable
 from app.schemas.classify import CrossValidateOptions
 from app.services.call import Sheet
-from app.services.fitting import per_row
 from app.tables.apply import Prepared
+from app.tables.per_row import per_row
 
 SPLITTERS = ("fold_column", "group_column", "time_column")
 

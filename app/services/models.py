@@ -10,6 +10,7 @@ from app.schemas.models import ListOptions, NameOptions, PredictOptions
 from app.services.call import Answer, Call
 from app.services.fitting import about_rows, row_ids
 from app.services.kinds import KINDS
+from app.services.source_predict import predict_source
 from app.store.entries import Entry
 from app.tables.apply import apply_plan
 from app.tables.encode import encode_for
@@ -23,6 +24,8 @@ def predict(call: Call, options: PredictOptions) -> Answer:
         raise Unusable(
             "invalid_option", f"A {quoted(model.kind)} model cannot `include` {listed(lacking)}."
         )
+    if options.source is not None:
+        return Answer({"model_id": entry.id} | predict_source(call, options, model))
     table = call.table(options, options.dataset)
     prepared = apply_plan(model.plan, encode_for(model.plan, table), call.context)
     answer = kind.predict(model, prepared, options.include, call.context)

@@ -9,9 +9,9 @@ from app.engine.kernels.jit import Vector
 from app.engine.neighbors.voter import Targets
 from app.errors import Unusable, quoted
 from app.schemas.classify import TargetOptions
-from app.services.fitting import per_row
 from app.tables.apply import LARGEST
 from app.tables.cells import Cells, whole_if_so
+from app.tables.per_row import per_row
 from app.tables.table import Table
 
 _FEW_VALUES = 30

@@ -16,12 +16,13 @@ from app.registry.entries import Model
 from app.schemas.common import DataOptions
 from app.schemas.models import UpdateOptions
 from app.services.call import Answer, Call
-from app.services.fitting import index_arrays, row_ids, sample_weights
+from app.services.fitting import index_arrays, row_ids
 from app.services.models import description
 from app.services.targets import class_order, read_target
 from app.tables.apply import Prepared, apply_plan
 from app.tables.cells import label_key
 from app.tables.encode import encode_for
+from app.tables.per_row import sample_weights
 
 
 def update_model(call: Call, options: UpdateOptions) -> Answer:

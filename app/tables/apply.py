@@ -1,6 +1,6 @@
 """Applying a plan: from encoded columns to the matrix that the engine sees."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from app.engine.kernels.jit import Data, Indices, Matrix
 from app.engine.kernels.rows import largest_magnitude, to_unit_length
 from app.errors import Notice, Unusable
 from app.tables.encode import MISSING, Encoded, encode_for
+from app.tables.flaws import Flaws
 from app.tables.plan import Plan, spans
 from app.tables.table import Table
 
@@ -24,7 +25,12 @@ class Prepared:
     _source: Encoded | None
     matrix: Data  # a row for each row that was kept
     kept: Indices | None  # their places in the table; None where that is all of them
-    notices: list[Notice]
+    flaws: Flaws
+    advice: list[Notice] = field(default_factory=list)  # on the options
+
+    @property
+    def notices(self) -> list[Notice]:
+        return self.table.notices + self.flaws.notices() + self.advice
 
     @property
     def source(self) -> Encoded:
@@ -68,7 +74,8 @@ class Prepared:
 
 def apply_plan(plan: Plan, source: Encoded, context: Context) -> Prepared:
     prepared = finish(plan, source, *complete_rows(source, plan.missing, context), context)
-    prepared.notices.extend(source.unseen())
+    if unseen := source.unseen():
+        prepared.flaws += Flaws(unseen=unseen)
     return prepared
 
 
@@ -124,7 +131,7 @@ def complete_rows(
     incomplete = gaps.any(axis=1)
     if missing == "fill":
         return matrix, None, int(incomplete.sum())
-    if missing == "drop" and not incomplete.all():
+    if missing == "drop" and (n < source.table.total_rows or not incomplete.all()):
         return matrix, np.flatnonzero(~incomplete), 0
     row = int(incomplete.argmax())
     way_out = (
@@ -141,18 +148,11 @@ def complete_rows(
 def finish(
     plan: Plan, source: Encoded, matrix: Data, kept: Indices | None, gaps: int, context: Context
 ) -> Prepared:
-    notices, steps = list(source.table.notices), plan.steps
+    steps, flaws = plan.steps, Flaws(0 if kept is None else len(matrix) - len(kept), gaps)
     if kept is not None:
-        message = (
-            f"{len(matrix) - len(kept):,} rows with gaps were left out; their results are null."
-        )
-        notices.append(Notice(code="rows_dropped", message=message))
         matrix = matrix[kept]
-    if gaps:
-        message = f"{gaps:,} rows have gaps in numeric columns, which were filled with the median."
-        notices.append(Notice(code="gaps_filled", message=message))
     if not (gaps or steps.changes_values or plan.metric == "cosine"):
-        return Prepared(plan, source.table, source, np.ascontiguousarray(matrix), kept, notices)
+        return Prepared(plan, source.table, source, np.ascontiguousarray(matrix), kept, flaws)
     result: Matrix = np.empty(matrix.shape) if source.is_shared else matrix
     size = _BLOCK_CELLS // matrix.shape[1] + 1
 
@@ -175,4 +175,4 @@ def finish(
                 )
 
     context.over_rows(transform, len(matrix), matrix.shape[1] * 2)
-    return Prepared(plan, source.table, source, result, kept, notices)
+    return Prepared(plan, source.table, source, result, kept, flaws)

@@ -8,7 +8,7 @@ import numpy as np
 
 from app.engine.context import Context
 from app.engine.kernels.jit import Data, Labels
-from app.errors import Notice, Unusable, did_you_mean, listed, quoted
+from app.errors import Unusable, did_you_mean, listed, quoted
 from app.limits import check_shape
 from app.tables.cells import Cells
 from app.tables.plan import Feature, Plan, spans
@@ -76,26 +76,27 @@ class Encoded:
                 return self.table.place(row, column if feature.kind == "grid" else position)
         raise IndexError(column)
 
-    def unseen(self) -> list[Notice]:
-        notices = []
+    def unseen(self) -> dict[str, tuple[int, list[Any]]]:
+        """By column: how many rows have a category that the features lack, and some of those."""
+        found = {}
         for feature, position, codes in zip(
             self.features, self.positions, self.values, strict=True
         ):
             if feature.kind == "category" and len(rows := np.flatnonzero(codes == UNSEEN)):
                 new = self.table.as_typed(position).gather(rows[:100]).unique(maintain_order=True)
-                message = (
-                    f"Column {quoted(feature.name)} has values that the model has not seen, in "
-                    f"{len(rows):,} rows: {listed(new)}. They count as none of its categories."
-                )
-                notices.append(Notice(code="unseen_category", message=message))
-        return notices
+                found[feature.name] = len(rows), new.to_list()
+        return found
+
+
+def codes_among(keys: Sequence[str], cells: Cells) -> Labels:
+    places = {key: place for place, key in enumerate(keys)}
+    lookup = [places.get(key, UNSEEN) for key in cells.levels.keys]
+    return np.array([*lookup, places.get("", MISSING)], np.int32)[cells.levels.codes]
 
 
 def _values(feature: Feature, cells: Cells) -> Data | Labels:
     if feature.kind == "category":
-        places = {key: place for place, key in enumerate(feature.keys)}
-        lookup = [places.get(key, UNSEEN) for key in cells.levels.keys]
-        return np.array([*lookup, places.get("", MISSING)], np.int32)[cells.levels.codes]
+        return codes_among(feature.keys, cells)
     if feature.kind != "vector":
         return (cells.days if feature.kind == "date" else cells.numbers)[:, None]
     if cells.vectors.shape[1] != feature.width:

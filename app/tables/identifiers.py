@@ -52,9 +52,12 @@ def named_as_code(name: str) -> bool:
     return bool(words & _CODE) and words <= _CODE | _SERIAL | _THING
 
 
-def numbers_name_rows(name: str, values: Vector, first: bool) -> bool:
-    """Whether these whole numbers are ids or row numbers. `first`: it is the first column."""
-    words, n = set(words_of(name)), len(values)
+def numbers_name_rows(name: str, values: Vector, first: bool, n: int) -> bool:
+    """Whether these whole numbers are ids or row numbers. `first`: it is the first column.
+
+    `values` are all `n` of them, or a sample that holds the least and the greatest.
+    """
+    words = set(words_of(name))
     if words & _MEASURE or n < 2:
         return False
     hinted = not name or (bool(words) and words <= _THING | _COUNTER)
@@ -63,7 +66,7 @@ def numbers_name_rows(name: str, values: Vector, first: bool) -> bool:
     ascending = (
         first and n >= 50 and bool((values[1:] > values[:-1]).all()) and np.ptp(values) < 1.5 * n
     )
-    return bool(hinted or unbroken or ascending) and len(np.unique(values)) == n
+    return bool(hinted or unbroken or ascending) and len(np.unique(values)) == len(values)
 
 
 def numbers_are_dates(name: str, values: Vector) -> bool:

@@ -105,7 +105,7 @@ class Preparer:
         logged, notices = self._logs(matrix, rows)
         plan = self._plan(self._learn(matrix, rows, logged, weights))
         prepared = finish(plan, self.source, matrix, kept, gaps, self._context)
-        prepared.notices.extend(notices + _dominance(prepared))
+        prepared.advice = notices + _dominance(prepared)
         return prepared
 
     def _numeric_columns(self) -> Indices:

@@ -136,7 +136,7 @@ def _as_identifier(cells: Cells) -> Role | None:
     if cells.is_text and _zero_padded(cells.sample):
         return Role(cells, "id", "digits padded with zeros")
     if (values == np.floor(values)).all() and numbers_name_rows(
-        cells.name, values, cells.position == 0
+        cells.name, values, cells.position == 0, cells.table.total_rows
     ):
         return Role(cells, "id", "a different whole number for each row")
     return None
@@ -155,7 +155,8 @@ def _word_role(cells: Cells) -> Role:
         return Role(cells, "id", "a different text for each row")
     count = len(cells.levels.keys) if cells.n_distinct <= 4 * FEW_LEVELS else cells.n_distinct
     if count > min(FEW_LEVELS, max(n // 2, 10)):
-        return Role(cells, "ignored", f"text with {count:,} different values")
+        more = " or more" * (n < cells.table.total_rows)
+        return Role(cells, "ignored", f"text with {count:,}{more} different values")
     if count < 2 and cells.levels.counts in ([], [n]):
         return Role(cells, "ignored", "constant" if count else "empty")
     return Role(

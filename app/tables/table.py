@@ -90,6 +90,11 @@ class Table:
         return list(names)
 
     @property
+    def total_rows(self) -> int:
+        """More than `n_rows` where this is a part or a sample of something larger."""
+        return self.n_rows
+
+    @property
     def headings(self) -> Sequence[str]:
         """The names as typed."""
         return self._given_names or self.names

@@ -144,6 +144,7 @@ def _beats_shuffled(
 
 def survey(
     points: Points,
+    typical: Points,
     method: str,
     k_min: int,
     k_max: int | None,
@@ -151,10 +152,13 @@ def survey(
     seed: int,
     context: Context,
 ) -> Survey:
-    """Every criterion's vote over a sweep, and the choice of one of them."""
+    """Every criterion's vote over a sweep, and the choice of one of them.
+
+    Where `points` is a weighted summary, `typical` is a plain sample, on which shapes are judged.
+    """
     rng = np.random.default_rng(seed)
     with context.stage("counting groups", 0, 0.3):
-        own = estimate(points, k_min, k_max, rng, context)
+        own = estimate(typical, k_min, k_max, rng, context)
     most = min(k_max or _WIDEST + k_min, count_distinct(points, k_max or _WIDEST + k_min, context))
     top = most if k_max else min(max(12, k_min + 8, own.k * 5 // 4 + LOOKAHEAD + 1), most)
     while True:

@@ -1,13 +1,14 @@
 """Lloyd's algorithm: assign, recompute, repeat."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from app.engine.context import Context
 from app.engine.kernels.board import ERROR, MEMBERS, WEIGHT
+from app.engine.kernels.jit import Matrix, Vector
 from app.engine.kernels.totals import means
-from app.engine.kmeans.partition import Partition
 from app.errors import Unusable
 
 
@@ -18,12 +19,34 @@ class Stopping:
     max_inertia: float | None = None
 
 
-def lloyd(partition: Partition, stopping: Stopping, context: Context) -> tuple[int, bool]:
+class Partitioned(Protocol):
+    """Rows that are kept labelled with their nearest centre, here or on other machines."""
+
+    @property
+    def spherical(self) -> bool: ...
+
+    @property
+    def centers(self) -> Matrix: ...
+
+    @property
+    def totals(self) -> Matrix: ...
+
+    def move_to(self, centers: Matrix) -> int:
+        """Relabel the rows for these centres. Returns 0 only if none changed cluster."""
+
+    def recount(self) -> Matrix:
+        """Totals with no rounding left over from earlier steps."""
+
+    def farthest(self) -> tuple[Vector, Matrix]:
+        """Each cluster's squared radius, and the row that lies there."""
+
+
+def lloyd(partition: Partitioned, stopping: Stopping, context: Context) -> tuple[int, bool]:
     """Move the partition's centres until a rule stops them: (iterations, whether it converged).
 
     However it stops, no cluster is empty and every row has the label of its nearest centre.
     """
-    spherical = partition.points.spherical
+    spherical = partition.spherical
     _fill_empty_clusters(partition)
     for iteration in range(1, stopping.max_iter + 1):
         context.report(iteration / (iteration + 20))
@@ -42,18 +65,17 @@ def lloyd(partition: Partition, stopping: Stopping, context: Context) -> tuple[i
     return stopping.max_iter, False
 
 
-def _fill_empty_clusters(partition: Partition) -> bool:
+def _fill_empty_clusters(partition: Partitioned) -> bool:
     """Move idle centres onto far rows. Each round lowers the error, so this ends."""
     refilled = False
     while not partition.totals[:, MEMBERS].all():
         empty = np.flatnonzero(partition.totals[:, MEMBERS] == 0)
-        spread = partition.spread()
-        radii = spread.squared_radius
+        radii, rows = partition.farthest()
         donors = np.argsort(-radii, kind="stable")[: min(len(empty), np.count_nonzero(radii))]
         if len(donors) == 0:
             raise too_few_rows(len(radii), len(radii) - len(empty))
         centers = partition.centers.copy()
-        centers[empty[: len(donors)]] = partition.points.data[spread.farthest_row[donors]]
+        centers[empty[: len(donors)]] = rows[donors]
         partition.move_to(centers)
         refilled = True
     return refilled

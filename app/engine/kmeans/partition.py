@@ -28,18 +28,34 @@ class Spread:
     weight: Vector
     summed_distance: Vector
     error: Vector
+    squared_radius: Vector
 
     @classmethod
     def of(cls, labels: Labels, squared: Vector, weights: Vector, k: int) -> "Spread":
-        return cls(squared, *describe_clusters(labels, squared, weights, k))
+        sizes, first, farthest, *sums = describe_clusters(labels, squared, weights, k)
+        radii = np.where(farthest >= 0, squared[farthest], 0.0)
+        return cls(squared, sizes, first, farthest, sums[0], sums[1], sums[2], radii)
+
+    def __add__(self, later: "Spread") -> "Spread":
+        """Over these rows and then those of `later`. Nothing by row is kept."""
+        before = self.sizes.sum()
+        farther = (later.squared_radius > self.squared_radius) | (self.weight == 0)
+        return Spread(
+            np.empty(0),
+            self.sizes + later.sizes,
+            np.where(
+                (self.sizes > 0) | (later.sizes == 0), self.first_row, later.first_row + before
+            ),
+            np.where(farther & (later.weight > 0), later.farthest_row + before, self.farthest_row),
+            self.weight + later.weight,
+            self.summed_distance + later.summed_distance,
+            self.error + later.error,
+            np.maximum(self.squared_radius, later.squared_radius),
+        )
 
     @property
     def mean_distance(self) -> Vector:
         return self.summed_distance / np.where(self.weight > 0, self.weight, np.inf)
-
-    @property
-    def squared_radius(self) -> Vector:
-        return np.where(self.farthest_row >= 0, self.squared[self.farthest_row], 0.0)
 
 
 class Partition:
@@ -63,6 +79,10 @@ class Partition:
         self._restless = np.zeros(k)
         self._steps = 0
         context.over_rows(lambda *rows: self._assign(_NO_TOTALS, *rows), points.n, self._row_work)
+
+    @property
+    def spherical(self) -> bool:
+        return self.points.spherical
 
     @property
     def centers(self) -> Matrix:
@@ -117,6 +137,10 @@ class Partition:
     def spread(self) -> Spread:
         squared = self.squared_distances()
         return Spread.of(self.labels, squared, self.points.weights, len(self.centers))
+
+    def farthest(self) -> tuple[Vector, Matrix]:
+        spread = self.spread()
+        return spread.squared_radius, self.points.data[spread.farthest_row].astype(np.float64)
 
     def _regroup_if_it_pays(self) -> None:
         """In many dimensions no centres are near each other, and bounds prune little.

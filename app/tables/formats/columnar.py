@@ -22,9 +22,12 @@ def readable(what: str) -> Iterator[None]:
         raise Unreadable("unreadable_file", f"The {what} cannot be read: {cause}") from None
 
 
+def column_names(stored: list[str]) -> list[str]:
+    return [name.replace(_PANDAS_INDEX, "") for name in stored]
+
+
 def table_of_frame(frame: pl.DataFrame, reading: Reading) -> Table:
-    names = [name.replace(_PANDAS_INDEX, "") for name in frame.columns]
-    return Table(frame.get_columns(), reading.columns or names)
+    return Table(frame.get_columns(), reading.columns or column_names(frame.columns))
 
 
 def _read(

@@ -1,0 +1,125 @@
+"""The steps that every fit on a `source` shares: read, prepare, summarise, search, finish."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from app.engine.context import Context
+from app.engine.kmeans.clustering import Method
+from app.engine.kmeans.fit import fit_kmeans
+from app.engine.kmeans.lloyd import Stopping, lloyd, too_few_rows
+from app.engine.points import Points, count_distinct
+from app.errors import Unusable
+from app.schemas.choose_k import ChooseKOptions
+from app.schemas.cluster import ClusterOptions
+from app.services.call import Call
+from app.services.fitting import recipe_of
+from app.sources.files import Source
+from app.sources.partition import ShardedPartition, summarize_shards
+from app.sources.planning import Draft, draft_plan, finish_plan
+from app.sources.shards import Shards, View
+from app.tables.apply import Prepared, apply_plan
+from app.tables.encode import encode_for
+from app.tables.per_row import sample_weights
+from app.tables.plan import Plan
+
+
+@dataclass
+class Sharded:
+    """A source under its plan."""
+
+    source: Source
+    draft: Draft
+    view: View
+    shards: Shards
+    seed: int
+    context: Context
+
+    @cached_property
+    def sample(self) -> Prepared:
+        """Rows drawn evenly from all parts."""
+        plan = self.view.plan
+        prepared = apply_plan(plan, encode_for(plan, self.draft.sample), self.context)
+        rows = prepared.rows(np.arange(len(prepared.matrix)))
+        return prepared.narrowed(np.flatnonzero(np.isin(rows, self.draft.drawn)))
+
+    @cached_property
+    def sample_points(self) -> Points:
+        weights = self.sample.select(sample_weights(self.sample.table, self.view.weight_column))
+        if weights is None or not weights.any():
+            weights = np.ones(len(self.sample.matrix))
+        if len(self.draft.drawn) < self.source.n_rows:
+            weights = weights * (self.draft.weight / weights.sum())
+        return Points.of(
+            self.sample.matrix, self.context, weights, self.view.plan.metric == "cosine"
+        )
+
+    def summary(self, k: int) -> Points:
+        with self.context.stage("summarising", 0, 0.5):
+            return summarize_shards(
+                self.shards,
+                self.view,
+                self.sample_points,
+                self.source.n_rows,
+                k,
+                self.seed,
+                self.context,
+            )
+
+    def fit(
+        self, k: int, method: Method, summary: Points | None = None
+    ) -> tuple[ShardedPartition, int, bool]:
+        """Also the iterations on all rows, and whether they converged."""
+        context, start, stopping, settled = self.context, method.start, method.stopping, None
+        if k > self.source.n_rows:
+            raise too_few_rows(k, self.source.n_rows)
+        if isinstance(start, str):
+            summary = summary or self.summary(k)
+            found = min(k, count_distinct(summary, k, context))  # the passes place any others
+            with context.stage("searching", 0.5, 0.6):
+                rough = fit_kmeans(
+                    summary, found, method, np.random.default_rng(self.seed), context
+                )
+            start = np.resize(rough.centers, (k, summary.width))
+            if (
+                found == k
+                and summary.n == self.source.n_rows
+                and self.source.n_rows == len(self.draft.drawn)
+            ):
+                stopping, settled = Stopping(0), (rough.n_iter, rough.converged)
+        with context.stage("iterating", 0.6, 1):
+            partition = ShardedPartition(self.shards, self.view, start, context)
+            outcome = lloyd(partition, stopping, context)
+        return partition, *(settled or outcome)
+
+
+@contextmanager
+def sharded(
+    call: Call, options: ClusterOptions | ChooseKOptions, earlier: Plan | None = None
+) -> Iterator[Sharded]:
+    """`earlier` is another plan whose columns are needed too."""
+    assert options.source is not None
+    if isinstance(options.sample_weight, list):
+        raise Unusable("not_for_source", "With `source`, `sample_weight` names a column.")
+    claims = [name for name in ("sample_weight", "compare_to") if hasattr(options, name)]
+    recipe, weights, context = recipe_of(options, *claims), options.sample_weight, call.context
+    source = call.source(options.source)
+    with call.sources.runner(context) as runner:
+        with context.stage("sampling", 0, 0.15):
+            draft = draft_plan(source, recipe, runner)
+        sample = draft.sample
+        named = [*recipe.choices.claimed.values(), *filter(None, [draft.plan.id_column])]
+        positions = draft.positions + [sample.position(name, "source") for name in named]
+        if earlier is not None:
+            positions += encode_for(earlier, source.head()).positions
+        source = source.only(positions)
+        k = getattr(options, "k", None)
+        bounds = min(k // 16, 64) // 3 if isinstance(k, int) else 2
+        shards = runner.shards(source, draft.plan.width + bounds, keep=True)
+        with context.stage("measuring", 0.15, 0.3):
+            view = View(finish_plan(draft, weights, shards), weights)
+        with context.stage("fitting", 0.3, 1):
+            yield Sharded(source, draft, view, shards, options.seed, context)

@@ -1,0 +1,1 @@
+"""Parquet data of any size, in parts that stream through this machine or stay on Dask workers."""

@@ -1,0 +1,193 @@
+"""Parquet files as one long table, cut into parts that each fit in memory."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from urllib.parse import unquote
+
+import numpy as np
+import polars as pl
+
+from app.engine.context import Context
+from app.engine.kernels.jit import Indices
+from app.errors import Unreadable, Unusable, quoted
+from app.limits import check_shape
+from app.tables.formats.columnar import column_names, readable
+from app.tables.table import Table, fold
+
+PART_CELLS = 1 << 22
+_FEWEST_ROWS = 512
+_TEXT_CELLS = 4  # about what a text weighs beside a number
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+
+
+@dataclass(frozen=True)
+class File:
+    name: str  # under `source`
+    place: str
+    first_row: int  # among all rows
+    n_rows: int
+    spellings: dict[str, str]  # its own name for each column of the source that it has
+
+    def read(self, start: int, stop: int, schema: dict[str, pl.DataType]) -> pl.DataFrame:
+        """Those of these rows, counted among all, that are in this file."""
+        start, stop = max(start - self.first_row, 0), min(stop - self.first_row, self.n_rows)
+        columns = (
+            (pl.col(self.spellings[name]) if name in self.spellings else pl.repeat(None, pl.len()))
+            .cast(dtype)
+            .alias(name)
+            for name, dtype in schema.items()
+        )
+        with readable(f"file {quoted(self.name, 200)}"):
+            rows = _scan(self.name, self.place).slice(start, stop - start)
+            frame = rows.select(columns).collect(engine="in-memory")
+        if len(frame) != stop - start:
+            raise Unreadable(
+                "source_changed", f"{quoted(self.name, 200)} changed while it was read."
+            )
+        return frame
+
+
+def _scan(name: str, place: str) -> pl.LazyFrame:
+    """Folders called `column=value` give columns, as Hive and Spark write them."""
+    rows = pl.scan_parquet(place, glob=False, hive_partitioning=False, credential_provider=None)
+    pairs = [unquote(folder).split("=", 1) for folder in name.split("/")[:-1] if "=" in folder]
+    own = rows.collect_schema() if pairs else ()
+    return rows.with_columns(
+        pl.lit(None if value == _NO_VALUE else value, pl.String).alias(key)
+        for key, value in pairs
+        if key not in own
+    )
+
+
+@dataclass(frozen=True)
+class Source:
+    """A run of rows, with the files that hold them."""
+
+    files: tuple[File, ...]
+    schema: dict[str, pl.DataType]
+    cells: dict[str, int]  # about how many values a row holds in each column
+    wanted: tuple[str, ...]  # the columns to read; the others come as nulls
+    start: int
+    stop: int
+    total_rows: int
+
+    @property
+    def n_rows(self) -> int:
+        return self.stop - self.start
+
+    @property
+    def row_cells(self) -> int:
+        return sum(self.cells[name] for name in self.wanted)
+
+    def between(self, start: int, stop: int) -> "Source":
+        stop = min(stop, self.stop)
+        first, last = np.searchsorted(self._first_rows, [start, stop - 1], "right") - 1
+        return replace(self, files=self.files[first : last + 1], start=start, stop=stop)
+
+    @cached_property
+    def _first_rows(self) -> Indices:
+        return np.array([file.first_row for file in self.files])
+
+    def only(self, positions: Sequence[int]) -> "Source":
+        """With just the columns that a result depends on, which every file must have."""
+        names = list(self.schema)
+        wanted = tuple(names[position] for position in sorted(set(positions)))
+        for file in self.files:
+            for name in (name for name in wanted if name not in file.spellings):
+                raise Unusable(
+                    "missing_column",
+                    f"{quoted(file.name, 200)} lacks column {quoted(name)}, which other files have. "
+                    "Leave out that file, or for a fit `ignore` the column.",
+                )
+        return replace(self, wanted=wanted)
+
+    def bundles(self, row_cells: int) -> list[list["Source"]]:
+        """Equal parts in a power of two of bundles. The cuts depend on the shape of the data alone."""
+        parts = math.ceil(self.n_rows / max(PART_CELLS // row_cells, _FEWEST_ROWS))
+        count = min(1 << int(math.log2(parts)), 1 << max(math.ceil(math.log2(parts / 8)), 3))
+        each = math.ceil(parts / count)
+        cuts = [self.n_rows * at // (count * each) for at in range(count * each + 1)]
+        runs = [self.between(*rows) for rows in pairwise(cuts)]
+        return [runs[first : first + each] for first in range(0, len(runs), each)]
+
+    def read(self) -> pl.DataFrame:
+        schema = {name: self.schema[name] for name in self.wanted}
+        return pl.concat([file.read(self.start, self.stop, schema) for file in self.files])
+
+    def table(self) -> "SourceTable":
+        return SourceTable(self, self.read(), range(self.start, self.stop))
+
+    def head(self) -> "SourceTable":
+        """Enough rows to find columns by."""
+        return self.between(0, 100).table()
+
+    def name_row(self, row: int) -> str:
+        file = self.between(row, row + 1).files[0]
+        return f"row {row - file.first_row} of {quoted(file.name, 200)}"
+
+
+class SourceTable(Table):
+    """Some rows of a source, which errors name by their file."""
+
+    def __init__(self, source: Source, frame: pl.DataFrame, rows: Indices | range) -> None:
+        self._source, self.rows = source, rows
+        unread = pl.Series(dtype=pl.Null).extend_constant(None, len(frame))
+        columns = [frame.get_column(name, default=unread) for name in source.schema]
+        super().__init__(columns, column_names(list(source.schema)))
+
+    @property
+    def total_rows(self) -> int:
+        return self._source.total_rows
+
+    def _row_name(self, row: int) -> str:
+        return self._source.name_row(int(self.rows[row]))
+
+
+def open_source(places: dict[str, str], context: Context) -> Source:
+    """Reads every file's footer. Columns are matched by name, in any order and letter case."""
+
+    def look(name: str) -> tuple[int, pl.Schema]:
+        with readable(f"file {quoted(name, 200)}"):
+            rows = _scan(name, places[name])
+            return rows.select(pl.len().cast(pl.Int64)).collect().item(), rows.collect_schema()
+
+    files, schema, total = list[File](), dict[str, pl.DataType](), 0
+    spellings: dict[tuple[tuple[str, pl.DataType], ...], dict[str, str]] = {}
+    for name, (n_rows, own) in zip(places, context.map(look, list(places)), strict=True):
+        if n_rows:
+            if (key := tuple(own.items())) not in spellings:
+                spellings[key] = _merge_into(schema, own, name)
+            files.append(File(name, places[name], total, n_rows, spellings[key]))
+            total += n_rows
+    if not total or not schema:
+        raise Unusable("no_rows", "`source` has no rows.")
+    check_shape(1, len(schema))
+    source = Source(tuple(files), schema, {}, tuple(schema), 0, total, total)
+    cells = {column.name: _cells(column) for column in source.between(0, 100).read()}
+    return replace(source, cells=cells)
+
+
+def _merge_into(schema: dict[str, pl.DataType], own: pl.Schema, file: str) -> dict[str, str]:
+    known, spellings = {fold(name): name for name in schema if name not in own}, {}
+    for spelling, dtype in own.items():
+        name = spelling if spelling in schema else known.pop(fold(spelling), spelling)
+        dtype = pl.String() if isinstance(dtype, pl.Categorical | pl.Enum) else dtype
+        if schema.setdefault(name, dtype) != dtype:
+            with readable(
+                f"column {quoted(name)} of {quoted(file, 200)}, whose type differs from the other files',"
+            ):
+                both = [pl.DataFrame(schema={name: each}) for each in (schema[name], dtype)]
+                schema[name] = pl.concat(both, how="vertical_relaxed").dtypes[0]
+        spellings[name] = spelling
+    return spellings
+
+
+def _cells(head: pl.Series) -> int:
+    if head.dtype.is_numeric() or head.dtype.is_temporal():
+        return 1
+    if isinstance(head.dtype, pl.List | pl.Array):
+        return max([1, *(len(cell) for cell in head.drop_nulls())])
+    return max(_TEXT_CELLS, int(head.estimated_size()) // len(head) // 8)

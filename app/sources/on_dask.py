@@ -1,0 +1,120 @@
+"""Shards that stay on Dask workers. Dask schedules; each task folds one bundle."""
+
+import pickle
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import closing, contextmanager
+from functools import cache
+from itertools import cycle
+from operator import add
+from typing import Any, cast
+
+from distributed import Client, KilledWorker
+from threadpoolctl import threadpool_limits
+
+from app import __version__
+from app.engine.context import Context, Result, Workers
+from app.engine.kernels.jit import compile_all
+from app.errors import KindredError, NotReady
+from app.sources.shards import Merge, Shard, Task, fold_bundle, merged
+
+_CONNECT_SECONDS = 3
+_PATIENCE = 30.0  # seconds that a cluster may be without workers
+_GLANCE = 0.25
+_INLINE_BYTES = 1 << 16  # a larger task, such as one with a neighbour model, is sent once
+
+
+def _unavailable(cause: str) -> NotReady:
+    return NotReady("dask_unavailable", f"The Dask cluster at `KINDRED_DASK_ADDRESS` {cause}.")
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Any]:
+    """A client for one request. Closing it cancels the request's tasks and frees its shards."""
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError):
+        raise _unavailable("cannot be reached") from None
+    with closing(client):
+        try:
+            yield client
+        except (CancelledError, OSError):
+            raise _unavailable("was lost") from None
+        except KilledWorker:
+            raise _unavailable("lost one worker after another; they may need more memory") from None
+
+
+@cache
+def _worker_context() -> Context:
+    compile_all()
+    threadpool_limits(1)
+    return Context(Workers(1))
+
+
+def _hold(bundle: bytes) -> list[Shard]:
+    return cast(list[Shard], pickle.loads(bundle))
+
+
+def _fold(bundle: list[Shard], job: bytes, keep: bool, version: str) -> bytes:
+    """On a worker. Arrays are pickled here because Dask's own arrive unaligned or read-only."""
+    try:
+        if version != __version__:
+            raise _unavailable(f"has a worker with Kindred {__version__}, not {version}")
+        task, merge = pickle.loads(job)
+        result = fold_bundle(bundle, task, merge, keep, _worker_context())
+    except KindredError as error:  # raised, Dask would write the caller's cells to its log
+        result = error
+    return pickle.dumps(result, 4)
+
+
+class OnDask:
+    def __init__(
+        self, bundles: Sequence[list[Shard]], keep: bool, client: Any, context: Context
+    ) -> None:
+        self._keep, self._client, self._context = keep, client, context
+        # Made by tasks rather than scattered, so that Dask can make a lost one again.
+        self._bundles = [
+            client.submit(
+                _hold, pickle.dumps(bundle), workers=[worker], allow_other_workers=True, pure=False
+            )
+            for bundle, worker in zip(bundles, cycle(self._threads()))
+        ]
+
+    def _threads(self) -> list[str]:
+        """Each worker's address, once for each of its threads."""
+        deadline = time.monotonic() + _PATIENCE
+        while self._client.status == "running" and not (counts := self._client.nthreads()):
+            self._context.check()
+            if time.monotonic() > deadline:
+                raise _unavailable("has no workers")
+            time.sleep(_GLANCE)
+        if self._client.status != "running":
+            raise _unavailable("was lost")
+        turns = range(max(counts.values()))
+        return [worker for turn in turns for worker in sorted(counts) if turn < counts[worker]]
+
+    def fold(self, task: Task[Result], stage: str, merge: Merge[Result] = add) -> Result:
+        job = pickle.dumps((task, merge), 4)
+        if len(job) > _INLINE_BYTES:
+            job = self._client.submit(bytes, job, pure=False)
+        futures = self._client.map(
+            _fold, self._bundles, job=job, keep=self._keep, version=__version__, pure=False
+        )
+        total: Any = None
+        for future in self._context.steps(futures, stage):
+            total = merged([total, self._result(future)], merge)
+            future.release()
+        return cast(Result, total)
+
+    def _result(self, future: Any) -> Any:
+        while True:
+            self._context.check()
+            try:
+                result = pickle.loads(future.result(_GLANCE))
+            except TimeoutError:
+                self._threads()
+                continue
+            if isinstance(result, KindredError):
+                raise result
+            return result

@@ -1,0 +1,107 @@
+"""All shards as Lloyd's loop sees them, and the weighted summary that the search sees."""
+
+import zlib
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from app.engine.context import Context
+from app.engine.kernels.chance import new_state
+from app.engine.kernels.jit import Data, Matrix, Vector
+from app.engine.kmeans.partition import Partition
+from app.engine.kmeans.summary import Sieve, rough_clustering
+from app.engine.points import Points
+from app.sources.shards import Shard, Shards, View
+
+SUMMARY_CELLS = 1 << 21
+
+
+@dataclass(frozen=True)
+class _Step:
+    totals: Matrix
+    checksums: list[int]  # of each shard's labels
+
+    def __add__(self, later: "_Step") -> "_Step":
+        return _Step(self.totals + later.totals, self.checksums + later.checksums)
+
+
+def _step(view: View, centers: Matrix, shard: Shard, context: Context) -> _Step | None:
+    """Counted afresh, so that a shard which has lost its cache gives the same bits."""
+    partition = shard.partition(view, centers, context)
+    if partition is None:
+        return None
+    labels = partition.labels
+    counted = labels if view.weight_column is None else labels[partition.points.weights > 0]
+    return _Step(partition.recount().copy(), [zlib.crc32(counted.data)])
+
+
+def _farthest(
+    view: View, centers: Matrix, shard: Shard, context: Context
+) -> tuple[Vector, Matrix] | None:
+    partition = shard.partition(view, centers, context)
+    return None if partition is None else partition.farthest()
+
+
+def _farther(first: tuple[Vector, Matrix], later: tuple[Vector, Matrix]) -> tuple[Vector, Matrix]:
+    wins = later[0] > first[0]
+    return np.where(wins, later[0], first[0]), np.where(wins[:, None], later[1], first[1])
+
+
+class ShardedPartition:
+    """Centres go out to the shards, and sums come back."""
+
+    def __init__(self, shards: Shards, view: View, centers: Matrix, context: Context) -> None:
+        self._shards, self._view, self._context = shards, view, context
+        self.spherical = view.plan.metric == "cosine"
+        self._checksums: list[int] = []
+        self._passes = 0
+        self.move_to(centers)
+
+    def move_to(self, centers: Matrix) -> int:
+        self._passes += 1
+        with self._context.stage("iterating", 0, 0):  # the loop reports its own progress
+            step = self._shards.fold(partial(_step, self._view, centers), f"pass {self._passes}")
+        moved = step.checksums != self._checksums
+        self.centers, self.totals, self._checksums = centers, step.totals, step.checksums
+        return moved
+
+    def recount(self) -> Matrix:
+        return self.totals
+
+    def farthest(self) -> tuple[Vector, Matrix]:
+        with self._context.stage("iterating", 0, 0):
+            task = partial(_farthest, self._view, self.centers)
+            return self._shards.fold(task, "refilling", _farther)
+
+
+def _sift(
+    view: View, sieve: Sieve | None, seed: int, shard: Shard, context: Context
+) -> list[tuple[Data, Vector]] | None:
+    points = shard.loaded(view, context)[1]
+    if points is None:
+        return None
+    if sieve is None:
+        return [(points.data, points.weights)]
+    rough, rng = (
+        Partition(points, sieve.centers, context),
+        np.random.default_rng([seed, shard.part.start]),
+    )
+    rows, weights = sieve.sift(points, rough.labels, rough.squared_distances(), new_state(rng))
+    return [(points.data[rows], weights)]
+
+
+def summarize_shards(
+    shards: Shards, view: View, sample: Points, n_rows: int, k: int, seed: int, context: Context
+) -> Points:
+    """Weighted rows from every shard; all of them, where that is not many more.
+
+    The sieve is made on `sample`, whose weights add up to those of all rows. A far cluster that the
+    sample missed is far from its rough centres too, and so is kept.
+    """
+    size, sieve = max(SUMMARY_CELLS // max(sample.width, 8), 30 * k), None
+    if n_rows > 1.5 * size:
+        rough = rough_clustering(sample, 16_000, k, new_state(np.random.default_rng(seed)), context)
+        sieve = Sieve.of(rough.centers, rough.spread(), size)
+    rows, weights = zip(*shards.fold(partial(_sift, view, sieve, seed), "summarising"), strict=True)
+    return Points.of(np.concatenate(rows), context, np.concatenate(weights), sample.spherical)

@@ -1,0 +1,137 @@
+"""A preparation for a whole source: the usual one of a sample, corrected by a pass over all rows."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from app.engine.context import Context
+from app.engine.kernels.jit import Indices, Matrix, Vector
+from app.errors import Notice, Unusable
+from app.sources.census import sample_size, take_census
+from app.sources.files import Source, SourceTable
+from app.sources.runner import Runner
+from app.sources.shards import Shard, Shards, View
+from app.tables.encode import encode_for
+from app.tables.per_row import sample_weights
+from app.tables.plan import Feature, Plan, Steps, spans
+from app.tables.prepare import Preparer, Recipe
+from app.tables.scaling import SCALERS
+
+_EXACT_SCALES = ("standard", "minmax")  # quartiles, like medians, are those of the sample
+
+
+@dataclass(frozen=True)
+class Draft:
+    plan: Plan
+    sample: SourceTable
+    drawn: Indices  # the rows of the sample that stand for all
+    weight: float  # of all rows
+    positions: list[int]  # of the columns that the plan reads
+    advice: list[Notice]
+
+
+def draft_plan(source: Source, recipe: Recipe, runner: Runner) -> Draft:
+    head, choices = source.head(), recipe.choices
+    named = [("categorical", name) for name in choices.categorical] + [*choices.claimed.items()]
+    named += [("features", name) for name in choices.features or ()]
+    names = list(source.schema)
+    found = [(option, names[head.position(name, option)]) for option, name in named]
+    categorical = {
+        name
+        for option, name in found
+        if option != "features" or not source.schema[name].is_numeric()
+    }
+    ignored = {names[head.position(name, "ignore")] for name in choices.ignore}
+    read = replace(
+        source, wanted=tuple(name for name in names if name not in ignored) or source.wanted
+    )
+    census = take_census(read, categorical, choices.claimed.get("sample_weight"), runner)
+    if not census.weight:
+        raise Unusable("invalid_weights", "No row has a `sample_weight` above 0.")
+    sample, drawn = census.sample(source, source.n_rows)
+    preparer = Preparer(sample, recipe, runner.context)
+    size = 2 * sample_size(sum(feature.width for feature in preparer.source.features))
+    if size < len(drawn):  # categories have made the rows far wider
+        sample, drawn = census.sample(source, size)
+        preparer = Preparer(sample, recipe, runner.context)
+    prepared = preparer.prepare(drawn)
+    for feature, span in spans(prepared.plan.features):
+        if feature.kind == "category":  # those that only a witness has are not unseen
+            prepared.plan.steps.unit[span] = 1 / recipe.categorical_weight
+    positions = preparer.source.positions
+    return Draft(prepared.plan, sample, drawn, census.weight, positions, prepared.advice)
+
+
+@dataclass(frozen=True)
+class _Extent:
+    """Two made-up rows with the same mean and deviation, or the same range, as many real ones."""
+
+    scale: str
+    ends: Matrix  # (columns, 2)
+    weight: float
+    counts: Vector  # of each category
+
+    @classmethod
+    def of(cls, scale: str, columns: Matrix, weights: Vector, counts: Vector) -> "_Extent":
+        weight = float(weights.sum())
+        offset, unit = SCALERS[scale](columns, weights if weight else None)
+        low = offset - unit if scale == "standard" else offset
+        return cls(scale, np.column_stack([low, offset + unit]), weight, counts)
+
+    def __add__(self, other: "_Extent") -> "_Extent":
+        weights = np.repeat([self.weight, other.weight], 2) / 2
+        ends = np.hstack([self.ends, other.ends])
+        return _Extent.of(self.scale, ends, weights, self.counts + other.counts)
+
+
+def _measure(view: View, scale: str, shard: Shard, context: Context) -> _Extent | None:
+    prepared = shard.under(view.plan, context)
+    if not len(prepared.matrix):
+        return None
+    counts = np.zeros(view.plan.width)
+    for (feature, span), codes in zip(
+        spans(prepared.source.features), prepared.source.values, strict=True
+    ):
+        if feature.kind == "category":
+            counts[span] = np.bincount(codes + 2, minlength=feature.width + 2)[2:]
+    weights = prepared.select(sample_weights(prepared.table, view.weight_column))
+    weights = np.ones(len(prepared.matrix)) if weights is None else weights
+    return _Extent.of(scale, prepared.matrix.T.astype(np.float64, order="C"), weights, counts)
+
+
+def finish_plan(draft: Draft, weight_column: str | None, shards: Shards) -> Plan:
+    """With the scales of all rows, and categories from the commonest of all rows down."""
+    plan, steps = draft.plan, draft.plan.steps
+    hot = np.repeat([f.kind == "category" for f in plan.features], [f.width for f in plan.features])
+    scale = plan.scale if plan.scale in _EXACT_SCALES else "none"
+    if (scale == "none" and not hot.any()) or (
+        len(draft.drawn) == draft.sample.total_rows and weight_column is None
+    ):
+        return plan
+    unscaled = Steps(steps.fill, steps.logged, np.zeros(plan.width), np.ones(plan.width))
+    view = View(replace(plan, steps=unscaled, metric="euclidean"), weight_column)
+    extent = shards.fold(partial(_measure, view, scale), "measuring")
+    if scale != "none":
+        offset, unit = SCALERS[scale](extent.ends, None)
+        unit = np.where(hot, steps.unit, np.where(unit > 0, unit, 1.0))
+        steps = Steps(steps.fill, steps.logged, np.where(hot, 0.0, offset), unit)
+    values = encode_for(plan, draft.sample).values if hot.any() else [None] * len(plan.features)
+    features = tuple(
+        _commonest_first(feature, extent.counts[span], codes)
+        if feature.kind == "category"
+        else feature
+        for (feature, span), codes in zip(spans(plan.features), values, strict=True)
+    )
+    return replace(plan, features=features, steps=steps)
+
+
+def _commonest_first(feature: Feature, counts: Vector, codes: Any) -> Feature:
+    """Equals go by their first row, which is among the witnesses. Gaps come last."""
+    first_rows = [(codes == code).argmax() for code in range(feature.width)]
+    order = np.lexsort(
+        np.array([first_rows, -counts, [key == "" for key in feature.keys]])
+    ).tolist()
+    keys, levels = (tuple(each[at] for at in order) for each in (feature.keys, feature.levels))
+    return replace(feature, keys=keys, levels=levels)

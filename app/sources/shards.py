@@ -1,0 +1,129 @@
+"""Parts of a source that keep what they have read, and a pass over all of them on this machine."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+from typing import Any, Protocol, cast
+
+from app.engine.context import Context, Result
+from app.engine.kernels.jit import Matrix
+from app.engine.kmeans.partition import Partition
+from app.engine.points import Points
+from app.sources.files import Source, SourceTable
+from app.tables.apply import Prepared, apply_plan
+from app.tables.encode import encode_for
+from app.tables.per_row import sample_weights
+from app.tables.plan import Plan
+
+_WORKING = 2  # times its size, while a shard is being read
+
+
+@dataclass(frozen=True)
+class View:
+    """How rows become points."""
+
+    plan: Plan
+    weight_column: str | None
+
+    def points(self, prepared: Prepared, context: Context) -> Points | None:
+        """None where every row was dropped."""
+        weights = prepared.select(sample_weights(prepared.table, self.weight_column))
+        if not len(prepared.matrix):
+            return None
+        return Points.of(prepared.matrix, context, weights, self.plan.metric == "cosine")
+
+
+class Shard:
+    """All that it keeps is a cache: a shard that is sent away or spilt reads its part again."""
+
+    def __init__(self, part: Source, nbytes: int) -> None:
+        self.part, self.nbytes = part, nbytes
+        self.forget()
+
+    def __reduce__(self) -> tuple[type, tuple[Source, int]]:
+        return Shard, (self.part, self.nbytes)
+
+    def __sizeof__(self) -> int:
+        return self.nbytes
+
+    def forget(self) -> None:
+        self._table: SourceTable | None = None
+        self._loaded: tuple[Prepared, Points | None] | None = None
+        self._partition: Partition | None = None
+
+    @property
+    def table(self) -> SourceTable:
+        self._table = self._table or self.part.table()
+        return self._table
+
+    def under(self, plan: Plan, context: Context) -> Prepared:
+        return apply_plan(plan, encode_for(plan, self.table), context)
+
+    def loaded(self, view: View, context: Context) -> tuple[Prepared, Points | None]:
+        """A shard is asked for one view only."""
+        if self._loaded is None:
+            prepared = self.under(view.plan, context)
+            self._loaded = prepared, view.points(prepared, context)
+        return self._loaded
+
+    def partition(self, view: View, centers: Matrix, context: Context) -> Partition | None:
+        """Labels never depend on the bounds that earlier centres left, only the time does."""
+        points = self.loaded(view, context)[1]
+        if points is None:
+            return None
+        if self._partition is None:
+            self._partition = Partition(points, centers, context)
+        elif (self._partition.centers != centers).any():
+            self._partition.move_to(centers)
+        return self._partition
+
+
+Task = Callable[[Shard, Context], Result | None]
+Merge = Callable[[Result, Result], Result]
+
+
+class Shards(Protocol):
+    def fold(self, task: Task[Result], stage: str, merge: Merge[Result] = add) -> Result:
+        """`task` of every shard, merged in order within each bundle and then across them."""
+
+
+def merged(results: Sequence[Result | None], merge: Merge[Result]) -> Result | None:
+    present = [result for result in results if result is not None]
+    return reduce(merge, present) if present else None
+
+
+def fold_bundle(
+    bundle: Sequence[Shard], task: Task[Result], merge: Merge[Result], keep: bool, context: Context
+) -> Result | None:
+    total = None
+    for shard in bundle:
+        context.check()
+        total = merged([total, task(shard, context)], merge)
+        if not keep:
+            shard.forget()
+    return total
+
+
+class Streamed:
+    """As many bundles as `room` holds stay in memory; the rest are read again in every pass."""
+
+    def __init__(self, bundles: list[list[Shard]], keep: bool, room: int, context: Context) -> None:
+        self._bundles, self._context = bundles, context
+        working = _WORKING * bundles[0][0].nbytes
+        self._lanes = max(min(context.threads, len(bundles), room // working), 1)
+        size = sum(shard.nbytes for shard in bundles[0])
+        self._held = min(max(room - self._lanes * working, 0) // size, len(bundles)) * keep
+        context.reserve(self._lanes * working + self._held * size)
+
+    def fold(self, task: Task[Result], stage: str, merge: Merge[Result] = add) -> Result:
+        def run(at: int) -> Result | None:
+            return fold_bundle(self._bundles[at], task, merge, at < self._held, self._context)
+
+        total: Any = None
+        count = len(self._bundles)
+        for first in self._context.steps(range(0, count, self._lanes), stage):
+            with self._context.stage(stage, 0, 0):  # a shard's own progress is not the pass's
+                results = self._context.map(run, range(first, min(first + self._lanes, count)))
+            total = merged([total, *results], merge)
+        return cast(Result, total)

@@ -1,0 +1,180 @@
+"""Parquet sources: streamed under a memory cap, and on Dask beside dask-ml."""
+
+import json
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from app.runtime.quota import budget_within
+from benchmarks.harness import (
+    KINDRED,
+    Server,
+    clock,
+    dask_cluster,
+    duration,
+    npy,
+    peer,
+    serving,
+    show,
+)
+
+K, WIDTH, FILE_ROWS = 50, 8, 1_000_000
+CAP = 3 << 29
+
+
+def _files(rows: int, ordered: bool) -> Iterator[np.ndarray]:
+    """Overlapping clusters of uneven sizes, one of them small and far."""
+    rng = np.random.default_rng(3)
+    centers, shares = rng.normal(0, 3, (K, WIDTH)), rng.lognormal(0, 0.7, K)
+    centers[0], shares[0] = centers[0] + 100, 1e-5 * shares.sum()
+    ends = np.cumsum(shares / shares.sum())
+    for first in range(0, rows, FILE_ROWS):
+        places = np.arange(first, first + FILE_ROWS) / rows if ordered else rng.random(FILE_ROWS)
+        yield centers[np.searchsorted(ends, places)] + rng.normal(size=(FILE_ROWS, WIDTH))
+
+
+@contextmanager
+def _written(rows: int, ordered: bool = False) -> Iterator[str]:
+    with tempfile.TemporaryDirectory() as root:
+        os.mkdir(f"{root}/rows")
+        for number, block in enumerate(_files(rows, ordered)):
+            frame = pl.DataFrame(block, list("abcdefgh"))
+            frame.write_parquet(f"{root}/rows/{number:04}.parquet", compression="snappy")
+        yield root
+
+
+def _fit(server: Server, **options: object) -> tuple[float, dict]:
+    body = json.dumps({"source": "rows", "k": K, "scale": "none", "timeout": 3000} | options)
+    return clock(lambda: server.json("/cluster", body.encode()), 0, 1)
+
+
+def _pass_seconds(server: Server, start: np.ndarray, passes: int = 10) -> float:
+    """From random rows, while the centres still move far."""
+    short, long = (
+        _fit(server, k="auto", centers=start.tolist(), tol=0, max_iter=1 + more)[0]
+        for more in (0, passes)
+    )
+    return (long - short) / passes
+
+
+def _dask_ml(address: str, root: str) -> tuple[float, np.ndarray]:
+    """With its defaults, from reading the files to the centres."""
+    import dask.dataframe as dd
+    from dask_ml.cluster import KMeans
+    from distributed import Client
+
+    with Client(address):
+        start = time.perf_counter()
+        rows = dd.read_parquet(f"{root}/rows").to_dask_array(lengths=True).persist()
+        centers = KMeans(K, random_state=0).fit(rows).cluster_centers_
+        return time.perf_counter() - start, centers
+
+
+def _error(centers: np.ndarray, rows: int) -> float:
+    from sklearn.metrics import pairwise_distances_argmin_min as nearest
+
+    return sum(np.square(nearest(block, centers)[1]).sum() for block in _files(rows, False))
+
+
+def on_dask(_: Path) -> None:
+    rows, results = 20_000_000, []
+    for ordered in (True, False):
+        matrix = np.concatenate(list(_files(rows, ordered)))
+        start, body = matrix[np.random.default_rng(0).choice(rows, K)], npy(matrix)
+        del matrix
+        with serving(max_body_bytes=2 << 30) as server:
+            seconds, fit = clock(lambda s=server, b=body: s.json("/cluster", b, k=K), 0, 1)  # fmt: skip
+        lowest, order = fit["inertia"], "sorted by cluster" if ordered else "shuffled"
+        del body
+
+        def add(
+            how: str,
+            seconds: float,
+            error: float,
+            *more: object,
+            lowest: float = lowest,
+            order: str = order,
+        ) -> None:
+            results.append(
+                [order, how, duration(seconds), f"{error / lowest - 1:+.4%}", *(more or ("", ""))]
+            )
+
+        add("In memory, sent as npy", seconds, lowest, fit["n_iter"], "")
+        with _written(rows, ordered) as root:
+            with serving(sources=root) as server:
+                seconds, fit = _fit(server)
+                add(
+                    "Streamed, 2 threads",
+                    seconds,
+                    fit["inertia"],
+                    fit["n_iter"],
+                    duration(_pass_seconds(server, start)),
+                )
+            for workers in (2,) if ordered else (1, 2):
+                with (
+                    dask_cluster(workers) as cluster,
+                    serving(sources=root, dask_address=cluster.address) as server,
+                ):
+                    _fit(server, k=2, max_iter=1)  # the workers load their kernels
+                    seconds, fit = sorted((_fit(server) for _ in range(3)), key=lambda run: run[0])[
+                        1
+                    ]
+                    add(
+                        f"Dask, {workers} worker{'s' * (workers > 1)}",
+                        seconds,
+                        fit["inertia"],
+                        fit["n_iter"],
+                        duration(_pass_seconds(server, start)),
+                    )
+                    if workers == 2 and not ordered and not os.environ.get("NOPEER"):
+                        with peer() as call:
+                            seconds, centers = call(_dask_ml, cluster.address, root)
+                        add("dask-ml, the same 2 workers", seconds, _error(centers, rows))
+    header = ["Files", "Fit", "Time", "Error against the fit in memory", "Iterations", "One pass"]
+    show("20M x 8, k=50, scale=none", header, results)
+
+
+@contextmanager
+def _capped(pid: int) -> Iterator[Path]:
+    """A version 1 memory cgroup inside this process's own."""
+    own = next(line for line in Path("/proc/self/cgroup").read_text().split() if ":memory:" in line)
+    parent = Path("/sys/fs/cgroup/memory" + own.partition(":memory:")[2])
+    group = parent / f"kindred-{pid}"
+    group.mkdir()
+    try:
+        (group / "memory.limit_in_bytes").write_text(str(CAP))
+        (group / "memory.swappiness").write_text("0")
+        yield group
+    finally:
+        group.rmdir()
+
+
+def streaming(_: Path) -> None:
+    results = []
+    with _written(100_000_000) as root, _capped(os.getpid()) as group:
+        enter = ["sh", "-c", f'echo $$ > {group}/cgroup.procs && exec "$@"', "sh", *KINDRED]
+        with serving(enter, sources=root, memory_bytes=budget_within(CAP)) as server:
+            for name, options in (
+                ("`scale=none`", {}),
+                ("`scale=standard`, with `output`", {"scale": "standard", "output": "labels"}),
+            ):
+                runs, idle = [], server.memory()
+                peak = idle + server.peak_above_idle(
+                    lambda o=options, r=runs: r.append(_fit(server, **o))
+                )
+                seconds, fit = runs[0]
+                results.append([name, duration(seconds), fit["n_iter"], f"{peak / 2**20:,.0f} MiB"])
+    show(
+        "100M x 8, k=50, under a 1.5 GiB cap",
+        ["Options", "Time", "Iterations", "Peak resident"],
+        results,
+    )
+
+
+SUITES = (on_dask, streaming)
