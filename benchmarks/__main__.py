@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import choosing, faults, kmeans, neighbors, scaling, tables
+from benchmarks import choosing, faults, kmeans, neighbors, scaling, survey, tables
 
 SUITES = {
     suite.__name__: suite
-    for module in (kmeans, tables, neighbors, choosing, faults, scaling)
+    for module in (kmeans, tables, neighbors, choosing, faults, scaling, survey)
     for suite in module.SUITES
 }
 

@@ -181,7 +181,7 @@ def dask_cluster(workers: int) -> Iterator[Cluster]:
             return process
 
         scheduler = start("scheduler", "--port", str(port))
-        options = ("--nthreads", "1", "--no-nanny", "--memory-limit", "8GiB")
+        options = ("--nthreads", "1", "--no-nanny", "--memory-limit", f"{16 // workers}GiB")
         started = [start("worker", address, *options) for _ in range(workers)]
         client = Client(address, timeout=60, set_as_default=False)
         stack.callback(client.close)

@@ -2,6 +2,8 @@
 
 import asyncio
 import math
+import re
+import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
@@ -30,6 +32,7 @@ Result = TypeVar("Result")
 DEFAULT_TIMEOUT = 300.0
 _EXPRESS_BODY = 1 << 18
 _STALLED = 60.0  # seconds without a byte of the body
+_WAIT = re.compile(r"\bwait\s*=\s*(\d{1,9})", re.ASCII | re.IGNORECASE)  # RFC 7240
 _GLANCE = 0.1  # how often waiting work looks whether it is still wanted
 
 
@@ -47,9 +50,24 @@ async def handle_job(operation: JobOperation, request: Request) -> Response:
     service, about = _enter(operation, request)
     try:
         job = await _lightly(service, service.jobs.find, about["team"], request.path_params["id"])
+        if operation.method == "GET" and (
+            wait := _WAIT.search(about["headers"].get(b"prefer", ""))
+        ):
+            job = await _ended(service, job, request, min(int(wait[1]), DEFAULT_TIMEOUT))
         return Reply(await _lightly(service, operation.run, service.jobs, job))
     except KindredError as error:
         return Reply(problem_for(error))
+
+
+async def _ended(service: Service, job: Job, request: Request, patience: float) -> Job:
+    """The job once it has ended, on whichever replica; or as it is when the wait is over."""
+    deadline, pause = time.monotonic() + patience, 0.002
+    while (
+        job.status in ACTIVE and time.monotonic() < deadline and not await request.is_disconnected()
+    ):
+        await asyncio.sleep(pause := min(2 * pause, _GLANCE))
+        job = await _lightly(service, service.jobs.find, job.owner, job.id)
+    return job
 
 
 async def handle(operation: Operation, request: Request) -> Response:
@@ -180,11 +198,7 @@ async def _as_job(work: Work, ticket: Ticket, request: Request, in_background: b
             202,
             {"location": f"/jobs/{job.id}", "preference-applied": "respond-async"},
         )
-    while job.status in ACTIVE and not await request.is_disconnected():
-        await (
-            asyncio.wait([task], timeout=1) if new and not task.done() else asyncio.sleep(_GLANCE)
-        )
-        job = await _lightly(service, service.jobs.find, about["team"], job.id)
+    job = await _ended(service, job, request, math.inf)
     return await _lightly(service, service.jobs.result, job)
 
 

@@ -18,15 +18,10 @@ Json = dict[str, Any]
 _REFERENCE = "#/components/schemas/{model}"
 _FILE = {"type": "string", "format": "binary"}
 _TEXT = {"schema": {"type": "string"}}
-_JOB_HEADERS = [
-    {
-        "name": name,
-        "in": "header",
-        "required": False,
-        "schema": {"type": "string"},
-        "description": about,
-    }
+_WAIT, *_JOB_HEADERS = [
+    {"name": name, "in": "header", "required": False, **_TEXT, "description": about}
     for name, about in (
+        ("Prefer", "`wait=60` answers once the job has ended, or after that many seconds"),
         ("Prefer", "`respond-async` runs it as a job"),
         ("Idempotency-Key", "Makes a retry safe"),
     )
@@ -78,7 +73,7 @@ def document(operations: Sequence[Operation], probes: dict[str, str]) -> Json:
             "operationId": job.run.__name__,
             "summary": job.summary,
             "tags": ["jobs"],
-            "parameters": [_KEY],
+            "parameters": [_KEY, *[_WAIT] * (job.method == "GET")],
             "responses": _responses(job.status, content if job.status == 200 else {}),
         }
     for path, summary in probes.items():
@@ -165,7 +160,10 @@ def _request_body(operation: Operation, options: Json, schemas: Json) -> Json:
     if operation.inputs:
         form = {"type": "object", "properties": dict.fromkeys(operation.inputs, _FILE)}
         content["multipart/form-data"] = {"schema": form}
-        content |= {media_type: {"schema": _FILE} for media_type in FILE_TYPES}
+        content |= {
+            media_type: {"schema": _FILE}
+            for media_type in (*FILE_TYPES, "application/octet-stream")
+        }
     return {"content": content}
 
 

@@ -89,6 +89,7 @@ class Context:
         (low, high), outer = self._span, self.stage_name
         self._span, self.stage_name = (low + start * (high - low), low + stop * (high - low)), name
         try:
+            self.report(0)
             yield
             self.report(1)
         finally:

@@ -47,7 +47,9 @@ def _unknown(name: str, schema: type[Options]) -> Unusable:
         if "columns" in schema.model_fields
         else list(schema.model_fields)
     )
-    if _OTHER_NAMES.get(name) in known:
+    if name in ("source", "output"):
+        hint = " It is for /cluster and /models/{id}/predict; /choose-k takes `source`."
+    elif _OTHER_NAMES.get(name) in known:
         hint = f" Did you mean {quoted(_OTHER_NAMES[name])}?"
     else:
         hint = did_you_mean(name.lower(), known) or f" The options are {listed(sorted(known), 70)}."

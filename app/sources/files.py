@@ -17,7 +17,7 @@ from app.limits import check_shape
 from app.tables.formats.columnar import column_names, readable
 from app.tables.table import Table, fold
 
-PART_CELLS = 1 << 22
+PART_CELLS = 1 << 21
 _FEWEST_ROWS = 512
 _TEXT_CELLS = 4  # about what a text weighs beside a number
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
@@ -107,7 +107,7 @@ class Source:
     def bundles(self, row_cells: int) -> list[list["Source"]]:
         """Equal parts in a power of two of bundles. The cuts depend on the shape of the data alone."""
         parts = math.ceil(self.n_rows / max(PART_CELLS // row_cells, _FEWEST_ROWS))
-        count = min(1 << int(math.log2(parts)), 1 << max(math.ceil(math.log2(parts / 8)), 3))
+        count = min(1 << int(math.log2(parts)), 1 << max(math.ceil(math.log2(parts / 16)), 3))
         each = math.ceil(parts / count)
         cuts = [self.n_rows * at // (count * each) for at in range(count * each + 1)]
         runs = [self.between(*rows) for rows in pairwise(cuts)]
@@ -115,7 +115,11 @@ class Source:
 
     def read(self) -> pl.DataFrame:
         schema = {name: self.schema[name] for name in self.wanted}
-        return pl.concat([file.read(self.start, self.stop, schema) for file in self.files])
+        return (
+            pl.concat(file.read(self.start, self.stop, schema) for file in self.files)
+            .rechunk()
+            .rechunk()
+        )
 
     def table(self) -> "SourceTable":
         return SourceTable(self, self.read(), range(self.start, self.stop))

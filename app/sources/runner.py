@@ -10,7 +10,7 @@ from app.sources.files import Source
 from app.sources.places import Roots
 from app.sources.shards import Shard, Shards, Streamed
 
-_ROW_BYTES = 80  # weights, labels, bounds and distances
+_ROW_BYTES = 48  # weights, labels, bounds and distances
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,14 @@ def test_progress_and_cancellation_from_another_replica(store):
         assert one.get(path).json()["status"] == "cancelled"
 
 
+def test_a_caller_may_wait_for_a_job(api):
+    path = api.post(**ENDLESS, headers=ASYNC).headers["location"]
+    problem(api.get(f"{path}/result", headers={"prefer": "wait=1"}), 409)
+    api.delete(path)
+    path = api.post("/cluster?k=30", content=ENDLESS["content"], headers=ASYNC).headers["location"]
+    assert api.get(f"{path}/result", headers={"prefer": "wait=100"}).json()["k"] == 30
+
+
 def test_a_failed_job_keeps_its_problem(api):
     job = api.post("/cluster", json=SMALL | {"k": 9}, headers=ASYNC).json()
     assert "distinct" in reach(api, job, "failed")["error"]

@@ -134,3 +134,8 @@ def _fingerprint(module: str) -> str:
     source = (_FOLDER / f"{module}.py").read_text(encoding="utf-8")
     imported = re.findall(rf"^from {__package__}\.(\w+) import", source, re.MULTILINE)
     return hashlib.sha256("".join([source, *map(_fingerprint, imported)]).encode()).hexdigest()[:16]
+
+
+def with_numpy(allocator: Function) -> Function:
+    """A kernel run by NumPy, whose large arrays get huge pages and so fill several times faster."""
+    return cast(Function, allocator.py_func)  # type: ignore[attr-defined]

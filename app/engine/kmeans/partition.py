@@ -9,7 +9,7 @@ from app.engine.context import Context, Result, row_ranges
 from app.engine.kernels.assign import assign, new_bounds
 from app.engine.kernels.board import ERROR, EXTRA_COLUMNS, WEIGHT, arrange, move_centers, new_board
 from app.engine.kernels.exact import own_distances
-from app.engine.kernels.jit import Indices, Labels, Matrix, Vector
+from app.engine.kernels.jit import Indices, Labels, Matrix, Vector, with_numpy
 from app.engine.kernels.totals import CANCELLED, describe_clusters, means, recount
 from app.engine.points import Points
 
@@ -68,7 +68,7 @@ class Partition:
         self.points = points
         self._context = context
         self._board = new_board(centers, points.shadow)
-        self._bounds = new_bounds(points.n, self._board)
+        self._bounds = with_numpy(new_bounds)(points.n, self._board)
         (k, width), groups = centers.shape, len(self._bounds.lower)
         self._row_work = groups * (10 + self._board.span * width / 3)
         most = _TOTALS_BUDGET // (k * (width + EXTRA_COLUMNS))

@@ -90,7 +90,8 @@ def search(
     """Centres from which Lloyd's loop on all rows has little left to do."""
     if k == 1:
         return points.data[[points.weights.argmax()]].astype(np.float64)
-    summary = summary_for(points, k, effort, rng, context)
+    with context.stage("summarising", 0, 0.3):
+        summary = summary_for(points, k, effort, rng, context)
     if points.width == 1 and not points.spherical:
         centers = optimum_on_line(summary.data[:, 0], summary.weights, k)
         if centers is not None:
@@ -98,4 +99,5 @@ def search(
     budget = max(
         1.5e8, 60 * step_work(points.n, points.width, k) * min(1, 4 * summary.n / points.n)
     )
-    return EFFORTS[effort][0](Nursery(summary, rng, context), k, budget).centers
+    with context.stage("searching", 0.3, 1):
+        return EFFORTS[effort][0](Nursery(summary, rng, context), k, budget).centers

@@ -7,7 +7,7 @@ import numpy as np
 
 from app.engine.context import Context
 from app.engine.kernels.exact import EUCLIDEAN, MANHATTAN, paired_distances
-from app.engine.kernels.jit import Cube32, Data, Indices, Labels, Matrix
+from app.engine.kernels.jit import Cube32, Data, Indices, Labels, Matrix, with_numpy
 from app.engine.kernels.kd_tree import fill_leaves, find_leaves, split_nodes
 from app.engine.kernels.neighbor_search import Leaves
 from app.engine.kernels.screen import Shadow, vacant_panels
@@ -116,9 +116,10 @@ def cell_layout(data: Data, distinct: Indices, metric: int, context: Context) ->
 def _panels(
     shadow: Shadow, leaf_rows: Indices, leaf_panels: Indices, boxes: Cube32, context: Context
 ) -> Cube32:
-    # Run by NumPy, whose large arrays get huge pages and so fill several times faster.
-    vacant = vacant_panels.py_func  # type: ignore[attr-defined]
-    panels, leaves = vacant(int(leaf_panels[-1]), shadow.rows.shape[1]), len(leaf_rows) - 1
+    panels, leaves = (
+        with_numpy(vacant_panels)(int(leaf_panels[-1]), shadow.rows.shape[1]),
+        len(leaf_rows) - 1,
+    )
     context.over_rows(
         lambda *some: fill_leaves(shadow.rows, leaf_rows, leaf_panels, panels, boxes, *some),
         leaves,
