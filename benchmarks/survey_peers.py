@@ -5,6 +5,7 @@ import io
 import multiprocessing
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,8 @@ def sweep(library: str, rows: np.ndarray) -> float:
     def run(data: np.ndarray) -> None:
         for k in range(2, 13):
             labels = _from(library, "cluster").KMeans(k, random_state=0).fit_predict(data)
-            silhouette_score(data, labels, sample_size=min(len(data), 1500), random_state=0)
+            with suppress(ValueError):  # the sample holds one cluster only
+                silhouette_score(data, labels, sample_size=min(len(data), 1500), random_state=0)
 
     return _best_of(run, rows)
 

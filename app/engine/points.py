@@ -72,8 +72,10 @@ def rows_of(data: Data, rows: Indices, context: Context) -> Matrix:
 def main_axes(data: Data, weights: Vector | None, count: int) -> tuple[Vector, Matrix]:
     """The mean, and as rows at most `count` directions of most variance, the widest first."""
     mean = np.average(data, axis=0, weights=weights)
-    centered = (data - mean) * (1.0 if weights is None else np.sqrt(weights)[:, None])
-    centered /= np.abs(centered).max() or 1.0
+    centered = data - mean
+    if weights is not None:
+        centered *= np.sqrt(weights)[:, None]
+    centered /= max(centered.max(), -centered.min()) or 1.0
     if data.shape[1] > 64 + count:  # a randomised range finder (Halko et al. 2011) narrows it first
         basis = np.random.default_rng(0).normal(size=(data.shape[1], count + 12))
         for _ in range(3):

@@ -99,7 +99,7 @@ def register(call: Call, options: FitOptions, model: Model) -> dict[str, Any]:
 
 
 def index_arrays(index: NeighborIndex) -> dict[str, Any]:
-    return {"locations": index.given_locations, "location_of": index.location_of}
+    return {"locations": index.locations, "location_of": index.location_of}
 
 
 def index_of(model: Model, context: Context) -> NeighborIndex:

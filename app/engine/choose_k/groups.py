@@ -23,6 +23,7 @@ MOST_GROUPS = 130
 _MIXTURE_SAMPLE = 6000
 _MIXTURE_WIDTH = 6
 _FEW_VALUES = 10
+_WIDE = 200
 _VALLEY, _DEEP_VALLEY = 2.0, 3.0
 
 
@@ -88,6 +89,10 @@ def _reconcile(shaped: Groups, round_: Groups | None, width: int) -> Groups:
 
 def _smooth_columns(rows: Matrix, rng: np.random.Generator) -> Matrix:
     """Without columns of few values, each of which looks like clusters, and with rounding undone."""
+    if rows.shape[1] > _WIDE:  # sorting all of them is slow, and needless if none repeats a value
+        glimpse = np.diff(np.sort(rows[:: len(rows) // 200 + 1], axis=0), axis=0)
+        if (glimpse > 0).mean(axis=0).min() > 0.98:
+            return rows
     steps = np.diff(np.sort(rows, axis=0), axis=0)
     distinct = (steps > 0).sum(axis=0) + 1
     many = distinct > min(_FEW_VALUES, len(rows) // 4)

@@ -19,6 +19,9 @@ from app.engine.kernels.totals import CANCELLED, means, normalize, recount
 from app.engine.kernels.ward import merge_down
 
 _PACE = 15.0  # a descent is taken to have at most this many steps' worth of gain left
+_COSTLY_STEP = (
+    3e8  # the dearer a step, the more it must gain; cheap ones answer to a single cluster
+)
 _SPLIT = 0.1  # how far towards its row a new centre starts
 
 
@@ -60,6 +63,7 @@ def descend(
     totals = np.zeros((k, width + EXTRA_COLUMNS))
     assign(data, weights, shadow, board, bounds, totals[:0], 0, n)
     error, peak, step = 0.0, np.inf, 0
+    shares = min(k, max(_COSTLY_STEP / step_work(n, width, k), 5.0))
     while True:
         before, error = error, totals[:, ERROR].sum()
         if error <= CANCELLED * peak:
@@ -67,7 +71,7 @@ def descend(
             recount(data, weights, board.centers, bounds.labels, totals, 0, n)
             peak = error = totals[:, ERROR].sum()
         gain = before - error
-        if step == steps or stop[0] or (step and gain * k <= tol * error):
+        if step == steps or stop[0] or (step and gain * shares <= tol * error):
             break
         if step > 1 and error - goal > _PACE * gain:
             break

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.engine.kernels.jit import Data, Data64, Labels, Matrix, Vector, as_index, inline, kernel
+from app.engine.kernels.jit import Data, Labels, Matrix, Vector, as_index, inline, kernel
 from app.engine.kernels.lanes import item, load_doubles, magnitude, splat_double, total
 from app.engine.kernels.vectors import DOUBLE_LANES
 
@@ -88,7 +88,7 @@ def all_distances(data: Data, centers: Matrix, squared: Matrix, start: int, stop
 
 @kernel
 def paired_distances(
-    data: Data64,
+    data: Data,
     others: Matrix,
     partners: Labels,
     metric: int,

@@ -42,6 +42,7 @@ Mask = Annotated[NDArray[np.bool_], _array(types.boolean, 1)]
 Bytes = Annotated[NDArray[np.uint8], _array(types.uint8, 1)]
 Text = Annotated[NDArray[np.uint8], _array(types.uint8, 1, readonly=True)]
 Data64 = Annotated[NDArray[Any], _array(types.float64, 2, readonly=True)]
+Data32 = Annotated[NDArray[Any], _array(types.float32, 2, readonly=True)]
 # The caller's rows, in the precision they came in: a kernel that takes them is built twice.
 Data = Annotated[
     NDArray[Any], _array(types.float64, 2, readonly=True), _array(types.float32, 2, readonly=True)

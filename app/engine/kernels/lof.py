@@ -38,7 +38,7 @@ def neighborhoods(starts: Indices, distances: Vector, ks: Indices) -> tuple[Matr
 
 @kernel
 def list_distances(
-    data: Matrix, queries: Indices, starts: Indices, locations: Labels, metric: int
+    data: Data, queries: Indices, starts: Indices, locations: Labels, metric: int
 ) -> Vector:
     """The distances of lists that were kept without them."""
     distances = np.empty(len(locations))

@@ -58,6 +58,7 @@ class Leaves(NamedTuple):
     split_at: Vector32
     centers: Shadow  # of cells
     radii: Vector32
+    run: int  # how many panels stay in the level 2 cache beside a packet of queries
 
 
 class _Output(NamedTuple):
@@ -127,12 +128,18 @@ def _offer(
             _make_room(search, lists, lane, output)
 
 
-@helper
-def _scan_leaf(
-    search: Search, leaves: Leaves, leaf: int, wanting: int, lists: Shortlists, output: _Output
+@inline
+def _scan_panels(
+    search: Search,
+    leaves: Leaves,
+    leaf: int,
+    start: int,
+    end: int,
+    lanes: int,
+    lists: Shortlists,
+    output: _Output,
 ) -> None:
-    """Offer the leaf's rows to each query with a bit in `wanting`."""
-    query, limits, shadow, lanes = lists.query, lists.limits, search.shadow, wanting
+    query, limits, shadow = lists.query, lists.limits, search.shadow
     first_panel, first_row, stop = leaves.panels[leaf], leaves.rows[leaf], leaves.rows[leaf + 1]
     while lanes:
         a = b = c = d = lowest_bit(lanes)
@@ -144,7 +151,7 @@ def _scan_leaf(
         if lanes:
             d, lanes = lowest_bit(lanes), lanes & (lanes - 1)
         i0, i1, i2, i3 = item(query, a), item(query, b), item(query, c), item(query, d)
-        for panel in range(first_panel, leaves.panels[leaf + 1]):
+        for panel in range(start, end):
             first = first_row + (panel - first_panel) * LANES
             real = (1 << min(stop - first, LANES)) - 1
             if a == b:
@@ -158,6 +165,18 @@ def _scan_leaf(
                 _offer(search, lists, b, b1 & real * (b != a), s1, first, output)
                 _offer(search, lists, c, b2 & real * (c != a), s2, first, output)
                 _offer(search, lists, d, b3 & real * (d != a), s3, first, output)
+
+
+@helper
+def _scan_leaf(
+    search: Search, leaves: Leaves, leaf: int, wanting: int, lists: Shortlists, output: _Output
+) -> None:
+    """Offer the leaf's rows to each query with a bit in `wanting`."""
+    limits, start, end = lists.limits, leaves.panels[leaf], leaves.panels[leaf + 1]
+    while start < end:
+        last = min(start + leaves.run, end)
+        _scan_panels(search, leaves, leaf, start, last, wanting, lists, output)
+        start = last
     while wanting:
         lane, wanting = lowest_bit(wanting), wanting & (wanting - 1)
         due = search.k if item(limits, lane) == OPEN else search.k + search.k // 2 + 8
@@ -219,7 +238,7 @@ def _walk_cells(
             limits = load(lists.limits, 0)
             reach = limits if manhattan else root(limits)  # NaN, and so no bit, for an idle lane
             reach = reach + splat(0.0 if nearest_only else item(leaves.radii, cell))
-            share = splat(1 + (search.data.shape[1] + 16) * 2.0**-22)
+            share = splat(1 + (len(search.shadow.origin) + 16) * 2.0**-22)
             wanting = at_most(load(gaps, cell * LANES), reach * share) & ~done[cell]
             if wanting:
                 _scan_leaf(search, leaves, cell, wanting, lists, output)

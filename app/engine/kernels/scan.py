@@ -8,7 +8,7 @@ from app.engine.kernels.lanes import item
 _QUOTE, _BACKSLASH, _COMMA, _NEWLINE, _RETURN, _SPACE = b'"\\,\n\r '
 _OPEN, _CLOSE, _BRACE, _UNBRACE = b"[]{}"
 _AFTER_QUOTE = (_QUOTE, _NEWLINE, _RETURN)
-_IN_NUMBER = np.isin(np.arange(256), list(b"0123456789+-.eE"))
+IN_NUMBER = np.isin(np.arange(256), list(b"0123456789+-.eE"))
 
 
 @kernel
@@ -72,7 +72,7 @@ def cut_json_value(text: Text, start: int, piece: int) -> Indices:
 
 
 @inline
-def _skip_spaces(text: Text, at: int, stop: int) -> int:
+def skip_spaces(text: Text, at: int, stop: int) -> int:
     while at < stop and item(text, at) <= _SPACE:
         at += 1
     return at
@@ -86,23 +86,23 @@ def number_lines(text: Text, start: int, stop: int, width: int, lines: Bytes) ->
     """
     at, size = start, 0
     while True:
-        at = _skip_spaces(text, at, stop)
+        at = skip_spaces(text, at, stop)
         if at == stop or item(text, at) != _OPEN:
             return -1
         for column in range(width):
-            first = at = _skip_spaces(text, at + 1, stop)
-            while at < stop and _IN_NUMBER[item(text, at)]:
+            first = at = skip_spaces(text, at + 1, stop)
+            while at < stop and IN_NUMBER[item(text, at)]:
                 lines[np.uint64(size)] = item(text, at)
                 size += 1
                 at += 1
             if at == first:
                 return -1
-            at = _skip_spaces(text, at, stop)
+            at = skip_spaces(text, at, stop)
             if at == stop or item(text, at) != (_CLOSE if column == width - 1 else _COMMA):
                 return -1
             lines[size] = _NEWLINE
             size += 1
-        at = _skip_spaces(text, at + 1, stop)
+        at = skip_spaces(text, at + 1, stop)
         if at == stop:
             return size
         if item(text, at) != _COMMA:

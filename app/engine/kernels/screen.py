@@ -141,12 +141,18 @@ def cast_shadow(data: Data, shadow: Shadow, start: int, stop: int) -> None:
 
 
 @kernel
-def vacant_panels(count: int, stride: int) -> Cube32:
+def blank_panels(count: int, stride: int) -> Cube32:
     """(count, stride, 16), for shadow rows of `stride` values."""
     size = count * stride * LANES
     buffer = np.zeros(size + LANES, np.float32)
     skip = (-np.int64(buffer.ctypes.data) % 64) // 4  # a load that spans two cache lines is slow
-    panels = buffer[skip : skip + size].reshape((count, stride, LANES))
+    return buffer[skip : skip + size].reshape((count, stride, LANES))
+
+
+@kernel
+def vacant_panels(count: int, stride: int) -> Cube32:
+    """Panels whose lanes score too high for any row until something is placed in them."""
+    panels = blank_panels(count, stride)
     for lane in range(LANES):
         panels[:, stride - 1, lane].fill(VACANT)
     return panels

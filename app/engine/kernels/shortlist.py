@@ -11,10 +11,12 @@ import numpy as np
 from app.engine.kernels.exact import COSINE, MANHATTAN, TIED, distance
 from app.engine.kernels.jit import (
     Cube32,
+    Data,
+    Data32,
+    Data64,
     Indices,
     LabelMatrix,
     Labels,
-    Matrix,
     Matrix32,
     Vector,
     Vector32,
@@ -43,11 +45,28 @@ OPEN = VACANT / 2  # the limit of a query that has too few rows yet: above every
 _UNIT = 2.0**-24
 
 
+class Rows(NamedTuple):
+    """In the precision that they came in; the other array has no rows."""
+
+    double: Data64
+    single: Data32
+
+
+def either_precision(rows: Data) -> Rows:
+    double, single = (
+        (rows if rows.dtype == dtype else np.empty((0, rows.shape[1]), dtype)).view()
+        for dtype in (np.float64, np.float32)
+    )
+    double.flags.writeable = single.flags.writeable = False
+    return Rows(double, single)
+
+
 class Search(NamedTuple):
     """The indexed rows, the queries, and what is asked."""
 
-    data: Matrix
-    queries: Matrix
+    data: Rows
+    queries: Rows
+    longest: float  # the largest squared norm in the shadow of `data`
     shadow: Shadow  # of the queries
     metric: int
     direct: bool  # scores are sums over coordinate differences, not dot products
@@ -84,7 +103,7 @@ def new_shortlists(room: int, columns: Cube32) -> Shortlists:
 @inline
 def _blur(search: Search, query: int) -> tuple[float, float]:
     """How far a direct score, as a distance, can be from the truth: a constant and a share."""
-    width = search.data.shape[1]
+    width = len(search.shadow.origin)
     norm = max(np.float64(search.shadow.rows[query, -1]), 0.0)
     length = np.sqrt(norm * width if search.metric == MANHATTAN else norm)
     return 2.2 * _UNIT * length + 2.0**-50, (width + 8) * _UNIT
@@ -100,8 +119,9 @@ def _most_distance(search: Search, query: int, score: float) -> float:
     if search.direct:
         constant, share = _blur(search, query)
         return float((reach + constant) * (1 + share))
-    share = margin(search.data.shape[1])  # and |c|^2 is at most 2|x|^2 + 2 distance^2
-    return float(np.sqrt((reach * reach + 3.01 * share * norm + 2.0**-96) / (1 - 2 * share)))
+    share, least = margin(len(search.shadow.origin)), reach * reach + 2.0**-96
+    nearby = (least + 3.01 * share * norm) / (1 - 2 * share)  # |c|^2 <= 2|x|^2 + 2 distance^2
+    return float(np.sqrt(min(nearby, least + 1.01 * share * (norm + search.longest))))
 
 
 @inline
@@ -159,21 +179,32 @@ def thin(search: Search, lists: Shortlists, lane: int) -> None:
     _keep_within_limit(lists, lane)
 
 
+@inline
+def _measure(queries: Data, data: Data, metric: int, lists: Shortlists, lane: int) -> None:
+    first, query = lane * lists.rows.shape[1], lists.query[lane]
+    for q in range(lists.sizes[lane]):
+        prefetch(data, item(lists.rows, first + q) * data.shape[1])
+    for q in range(lists.sizes[lane]):
+        row = as_index(item(lists.rows, first + q))
+        lists.exact[np.uint64(q)] = distance(queries, query, data, row, metric)
+
+
 @helper
 def sort_exactly(
     search: Search, lists: Shortlists, lane: int, rows: Labels, distances: Vector, at: int
 ) -> int:
     """Write the query's neighbours from `at` on, nearest first with all ties, and count them."""
-    size, exact, buckets, data = lists.sizes[lane], lists.exact, lists.buckets, search.data
-    first, query = lane * lists.rows.shape[1], lists.query[lane]
-    for q in range(size):
-        prefetch(data, item(lists.rows, first + q) * data.shape[1])
+    size, exact, buckets = lists.sizes[lane], lists.exact, lists.buckets
+    first, queries, data = lane * lists.rows.shape[1], search.queries, search.data
+    if len(queries.single):  # only where the data is too
+        _measure(queries.single, data.single, search.metric, lists, lane)
+    elif len(data.single):
+        _measure(queries.double, data.single, search.metric, lists, lane)
+    else:
+        _measure(queries.double, data.double, search.metric, lists, lane)
     low, high = np.inf, 0.0
     for q in range(size):
-        value = distance(
-            search.queries, query, data, as_index(item(lists.rows, first + q)), search.metric
-        )
-        exact[np.uint64(q)] = value
+        value = item(exact, q)
         low, high = min(low, value if value > 0 else np.inf), max(high, value)
     # Dealing into buckets leaves the insertion sort almost nothing to do.
     count = 2 * size

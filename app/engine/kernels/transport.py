@@ -59,12 +59,14 @@ def _move(
     i: int,
     b: int,
     labels: Labels,
+    margins: Vector,
+    first_prices: Vector,
     heads: Labels,
     links: Labels,
     edges: Matrix,
     movers: LabelMatrix,
 ) -> None:
-    """Each cluster's rows are a linked list."""
+    """Each cluster's rows are a linked list: newcomers, then the others by rising margin."""
     a = labels[i]
     if heads[a] == i:
         heads[a] = links[i]
@@ -73,12 +75,12 @@ def _move(
         while links[before] != i:
             before = links[before]
         links[before] = links[i]
-    labels[i], links[i], heads[b] = b, heads[b], i
+    labels[i], links[i], heads[b], margins[i] = b, heads[b], i, -np.inf
     _offer(costs, i, b, edges, movers)
     for c in range(costs.shape[1]):
         if movers[a, c] == i and c != a:
             least, mover, row = np.inf, -1, heads[a]
-            while row >= 0:
+            while row >= 0 and margins[row] + first_prices[a] - first_prices[c] < least:
                 if costs[row, c] - costs[row, a] < least:
                     least, mover = costs[row, c] - costs[row, a], row
                 row = links[row]
@@ -123,16 +125,24 @@ def _shortest_path(
 
 @kernel
 def balance(
-    costs: Matrix, labels: Labels, sizes: Indices, prices: Vector, low: int, high: int, stop: Bytes
+    costs: Matrix,
+    labels: Labels,
+    margins: Vector,
+    sizes: Indices,
+    prices: Vector,
+    low: int,
+    high: int,
+    stop: Bytes,
 ) -> bool:
     """Move some of these rows, and the prices, until `sizes` (of all rows) are within the limits.
 
-    `prices` has a last entry for the slack node. False if these rows are not enough.
+    The rows come by rising `margins`. `prices` has a last entry for the slack node. False if these rows are not enough.
     """
     n, k = costs.shape
     edges, movers = np.full((k, k), np.inf), np.full((k, k), -1, np.int32)
     heads, links = np.full(k, -1, np.int32), np.empty(n, np.int32)
-    for i in range(n):
+    first_prices = prices.copy()
+    for i in range(n - 1, -1, -1):
         links[i], heads[labels[i]] = heads[labels[i]], i
         _offer(costs, i, as_index(labels[i]), edges, movers)
     quota, excess = np.empty(k, np.int64), np.zeros(k + 1, np.int64)
@@ -161,7 +171,18 @@ def balance(
             elif a == k:
                 quota[end] -= 1
             else:
-                _move(costs, as_index(movers[a, end]), end, labels, heads, links, edges, movers)
+                _move(
+                    costs,
+                    as_index(movers[a, end]),
+                    end,
+                    labels,
+                    margins,
+                    first_prices,
+                    heads,
+                    links,
+                    edges,
+                    movers,
+                )
             end = a
         excess[end] -= 1
     for j in range(k):

@@ -37,9 +37,9 @@ class Walker:
     ) -> Solution:
         return descend(self.problem, centers, steps, tol, hartigan, math.inf)
 
-    def refine(self, centers: Matrix, goal: float = math.inf) -> Solution:
+    def refine(self, centers: Matrix, goal: float = math.inf, tol: float = 1e-5) -> Solution:
         """To the bottom, unless the pace shows that the error will not get below `goal`."""
-        return descend(self.problem, centers, MOST_STEPS, 1e-5, True, goal)
+        return descend(self.problem, centers, MOST_STEPS, tol, True, goal)
 
     def swapped(self, solution: Solution, count: int) -> Matrix:
         """The centres, with some moved onto rows that lie far from their own."""
@@ -50,9 +50,6 @@ class Walker:
         anywhere = np.ones(len(centers))
         centers[draw_rows(anywhere, anywhere, len(rows), self._state)] = data[rows]
         return centers
-
-    def polish(self, solution: Solution) -> Solution:
-        return self.settle(solution.centers, tol=1e-6, hartigan=True)
 
     def start(self, k: int, surplus: float) -> Solution:
         return fresh_start(self.problem, k, float(surplus), self._state)

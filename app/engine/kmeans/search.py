@@ -9,12 +9,15 @@ from app.engine.kernels.breathing import Solution, step_work
 from app.engine.kernels.jit import Matrix
 from app.engine.kmeans.line import optimum_on_line
 from app.engine.kmeans.moves import Walker, lowest
+from app.engine.kmeans.partition import group_means
 from app.engine.kmeans.population import Nursery, Recipe
 from app.engine.kmeans.summary import summarize
 from app.engine.points import Points
 
 _SMALL_CHANGE = 3e5  # work that nobody notices: small data gets fresh starts until it is spent
+_HEAVY_STEP = 1e7  # past this, merging down from 2k or 3k centres would take seconds
 _BEST_BUDGET = 1e10
+_MOST_BUDGET = 1.5e9
 _POPULATION = 24
 
 
@@ -31,8 +34,9 @@ def _standard(nursery: Nursery, k: int, budget: float) -> Solution:
     def walk(surplus: float, walker: Walker) -> Solution:
         return walker.walk(walker.start(k, surplus), 2 if k > 4 else 1, budget, _SMALL_CHANGE)
 
-    walks = nursery.make([partial(walk, 3), partial(walk, 1.5)])
-    if abs(walks[0].error - walks[1].error) <= 1e-5 * walks[0].error:
+    heavy = step_work(nursery.summary.n, nursery.summary.width, k) > _HEAVY_STEP
+    walks = nursery.make([partial(walk, 1.25 if heavy else 3), partial(walk, 1.5)])
+    if heavy or abs(walks[0].error - walks[1].error) <= 1e-5 * walks[0].error:
         return lowest(*walks)
     return lowest(*walks, *nursery.make([lambda walker: walker.merged(k, *walks, hartigan=True)]))
 
@@ -42,12 +46,12 @@ def _best(nursery: Nursery, k: int, budget: float) -> Solution:
     rng = nursery.rng
 
     def founder(surplus: float, walker: Walker) -> Solution:
-        return walker.polish(walker.walk(walker.start(k, surplus), 1, budget / 8))
+        return walker.refine(walker.walk(walker.start(k, surplus), 1, budget / 8).centers, tol=1e-6)
 
     def child(parents: list[Solution], depth: int, walker: Walker) -> Solution:
         crossed = walker.merged(k, *parents, hartigan=True)
         mutated = walker.breath(crossed, depth, depth % 2 == 0, True)
-        return walker.polish(lowest(crossed, mutated))
+        return walker.refine(lowest(crossed, mutated).centers, tol=1e-6)
 
     def breed(population: list[Solution]) -> list[Recipe]:
         pairs = rng.integers(len(population), size=(_POPULATION, 2))
@@ -99,5 +103,24 @@ def search(
     budget = max(
         1.5e8, 60 * step_work(points.n, points.width, k) * min(1, 4 * summary.n / points.n)
     )
+    if effort != "best":
+        budget = min(budget, _MOST_BUDGET)
     with context.stage("searching", 0.3, 1):
+        if summary.width > max(3 * summary.n, 256) and (narrow := _turned(summary, context)):
+            found = EFFORTS[effort][0](Nursery(narrow, rng, context), k, budget / 4)
+            if (
+                found.weights.all()
+                and found.error > 1e-6 * (narrow.weights @ np.square(narrow.data)).sum()
+            ):
+                return group_means(summary, found.labels[: summary.n], k)[0]
         return EFFORTS[effort][0](Nursery(summary, rng, context), k, budget).centers
+
+
+def _turned(points: Points, context: Context) -> Points | None:
+    """The rows in as many columns as there are rows, with distances kept to about nine digits."""
+    rows = points.data if points.spherical else points.data - points.shadow.origin
+    products = rows @ rows.T
+    products[np.diag_indices(points.n)] += 1e-12 * products.trace()
+    if not 0 < products.trace() < 1e280:
+        return None
+    return Points.of(np.linalg.cholesky(products), context, points.weights, points.spherical)

@@ -8,9 +8,9 @@ import numpy as np
 
 from app.engine.context import Context, Result
 from app.engine.kernels.exact import MANHATTAN, METRICS
-from app.engine.kernels.jit import Data, Indices, Labels, Matrix, Vector
+from app.engine.kernels.jit import Data, Indices, Labels, Vector
 from app.engine.kernels.neighbor_search import find_neighbors
-from app.engine.kernels.shortlist import Search
+from app.engine.kernels.shortlist import Search, either_precision
 from app.engine.neighbors.layouts import Layout, cell_layout, tree_layout
 from app.engine.points import distinct_rows, shadow_of
 from app.errors import Unusable
@@ -39,14 +39,12 @@ class NeighborIndex:
         copy_of, firsts = distinct_rows(data, context)
         build = tree_layout if data.shape[1] <= TREE_WIDTH else cell_layout
         self._layout: Layout = build(data, firsts, self.metric, context)
-        self.locations: Matrix = self._layout.data
-        self.first_row: Indices = firsts[self._layout.order]
-        # In the precision that they came in, which is how a model keeps them.
-        self.given_locations: Data = (
-            data.take(self.first_row, axis=0) if data.itemsize == 4 else self.locations
-        )
+        self.locations: Data = self._layout.data
+        self.first_row: Indices = self._layout.rows
+        self._rows = either_precision(self.locations)
+        self._longest = float(self._layout.shadow.rows[:, -1].max())
         renumbered = np.empty(len(firsts), np.int32)
-        renumbered[self._layout.order] = np.arange(len(firsts), dtype=np.int32)
+        renumbered[copy_of[self.first_row]] = np.arange(len(firsts), dtype=np.int32)
         self.location_of: Labels = renumbered[copy_of]  # by row
         self.counts: Vector = np.bincount(self.location_of).astype(np.float64)
 
@@ -78,13 +76,17 @@ class NeighborIndex:
             exact, shadow, homes = self.locations, layout.shadow, layout.homes()
             order = np.arange(len(self))
         else:
-            exact = np.require(queries, np.float64, ["C", "W"])
+            exact = np.ascontiguousarray(
+                queries, np.promote_types(queries.dtype, self.locations.dtype)
+            )
             packed = self.metric != MANHATTAN
             shadow = shadow_of(exact, layout.shadow.origin, layout.shadow.scale, context, packed)
             homes = layout.homes_of(exact, shadow, context)
             order = np.argsort(homes, kind="stable")
         direct = self.metric == MANHATTAN or exact.shape[1] <= TREE_WIDTH
-        search = Search(self.locations, exact, shadow, self.metric, direct, k)
+        search = Search(
+            self._rows, either_precision(exact), self._longest, shadow, self.metric, direct, k
+        )
         work = self.query_work + 40 * k
         size = min(_BLOCK_ENTRIES // k, _BLOCK_WORK / work, max(len(order) / 8, 3e5 / work))
         size = 16 * math.ceil(max(size, 1) / 16)

@@ -10,21 +10,23 @@ from app.engine.kernels.exact import EUCLIDEAN, MANHATTAN, paired_distances
 from app.engine.kernels.jit import Cube32, Data, Indices, Labels, Matrix, with_numpy
 from app.engine.kernels.kd_tree import fill_leaves, find_leaves, split_nodes
 from app.engine.kernels.neighbor_search import Leaves
-from app.engine.kernels.screen import Shadow, vacant_panels
+from app.engine.kernels.screen import Shadow, blank_panels
 from app.engine.kernels.vectors import LANES
 from app.engine.kmeans.moves import Walker
 from app.engine.kmeans.nearest import nearest_centers
+from app.engine.kmeans.partition import Partition
 from app.engine.points import Points, frame_of, rows_of, shadow_of
 
 _ROWS_PER_CELL = 128
 _PANELS_PER_LEAF = 5
 _PARALLEL_LEVELS = 3
+_RUN_VALUES = 1 << 14
 
 
 @dataclass(frozen=True)
 class Layout:
-    order: Indices  # of the distinct rows
-    data: Matrix  # in that order
+    rows: Indices  # the distinct rows, leaf by leaf
+    data: Data  # in that order
     shadow: Shadow
     leaves: Leaves
     centers: Matrix | None  # of cells
@@ -33,7 +35,7 @@ class Layout:
         sizes = np.diff(self.leaves.rows)
         return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
 
-    def homes_of(self, queries: Matrix, shadow: Shadow, context: Context) -> Labels:
+    def homes_of(self, queries: Data, shadow: Shadow, context: Context) -> Labels:
         if self.centers is None:
             return find_leaves(shadow.rows, self.leaves.split_column, self.leaves.split_at)
         return nearest_centers(queries, self.centers, context)[0]
@@ -60,8 +62,7 @@ def tree_layout(data: Data, distinct: Indices, metric: int, context: Context) ->
             range(1 << level, 2 << level),
         )
     keys &= 0xFFFFFFFF
-    exact = rows_of(data, keys, context)
-    shadow = shadow_of(exact, whole.origin, whole.scale, context)
+    shadow = whole._replace(rows=_taken(whole.rows, keys, context))
     boxes = np.zeros((2 << depth, 2, width), np.float32)
     filled = _panels(shadow, leaf_rows, leaf_panels, boxes, context)
     for level in reversed(range(depth)):
@@ -69,10 +70,17 @@ def tree_layout(data: Data, distinct: Indices, metric: int, context: Context) ->
         boxes[1 << level : 2 << level, 0] = np.minimum(left[:, 0], right[:, 0])
         boxes[1 << level : 2 << level, 1] = np.maximum(left[:, 1], right[:, 1])
     leaves = Leaves(
-        leaf_rows, leaf_panels, filled, boxes, columns, cuts, shadow, np.empty(0, np.float32)
+        leaf_rows,
+        leaf_panels,
+        filled,
+        boxes,
+        columns,
+        cuts,
+        shadow,
+        np.empty(0, np.float32),
+        _PANELS_PER_LEAF,
     )
-    order = keys if n == len(data) else np.searchsorted(distinct, keys)
-    return Layout(order, exact, shadow, leaves, None)
+    return Layout(keys, _taken(data, keys, context), shadow, leaves, None)
 
 
 def cell_layout(data: Data, distinct: Indices, metric: int, context: Context) -> Layout:
@@ -81,12 +89,17 @@ def cell_layout(data: Data, distinct: Indices, metric: int, context: Context) ->
     rng = np.random.default_rng(0)  # the cells decide how long a search takes, never what it finds
     sample = rows_of(data, rng.choice(distinct, min(n, 12 * count), replace=False), context)
     centers = Walker(Points.of(sample, context), rng, context).scattered(count, 2).centers
-    labels = nearest_centers(data, centers, context)[0][distinct]
+    points = Points.of(data, context)
+    labels = Partition(points, centers, context).labels[distinct]
     sizes = np.bincount(labels, minlength=len(centers))
-    order = np.argsort(labels.astype(np.int16), kind="stable")
+    order = distinct[np.argsort(labels.astype(np.int16), kind="stable")]
     centers, sizes = centers[sizes > 0], sizes[sizes > 0]
-    exact, packed = rows_of(data, distinct[order], context), metric != MANHATTAN
-    shadow = shadow_of(exact, *frame_of(data), context, packed)
+    exact, packed, shadow = _taken(data, order, context), metric != MANHATTAN, points.shadow
+    if packed:
+        shadow = shadow._replace(rows=_taken(shadow.rows, order, context))
+    else:
+        shadow = shadow_of(exact, shadow.origin, shadow.scale, context, packed)
+    del points
     leaf_rows, leaf_panels = (np.append(0, np.cumsum(size)) for size in (sizes, -(-sizes // LANES)))
     homes, gaps = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes), np.empty(n)
     measure = EUCLIDEAN if packed else MANHATTAN
@@ -109,15 +122,27 @@ def cell_layout(data: Data, distinct: Indices, metric: int, context: Context) ->
         np.empty(0, np.float32),
         shadow_of(centers, shadow.origin, shadow.scale, context, packed),
         radii.astype(np.float32),
+        _RUN_VALUES // shadow.rows.shape[1] // LANES + 1,
     )
     return Layout(order, exact, shadow, leaves, centers)
+
+
+def _taken(values: Data, rows: Indices, context: Context) -> Data:
+    """`values[rows]`, in their own precision."""
+    taken = np.empty((len(rows), values.shape[1]), values.dtype)
+
+    def take(start: int, stop: int) -> None:
+        values.take(rows[start:stop], 0, taken[start:stop], "clip")  # `raise` would copy twice
+
+    context.over_rows(take, len(rows), values.shape[1] / 2 + 6)
+    return taken
 
 
 def _panels(
     shadow: Shadow, leaf_rows: Indices, leaf_panels: Indices, boxes: Cube32, context: Context
 ) -> Cube32:
     panels, leaves = (
-        with_numpy(vacant_panels)(int(leaf_panels[-1]), shadow.rows.shape[1]),
+        with_numpy(blank_panels)(int(leaf_panels[-1]), shadow.rows.shape[1]),
         len(leaf_rows) - 1,
     )
     context.over_rows(

@@ -82,6 +82,7 @@ def _fit_ensemble(
         samples = index.locations[
             np.concatenate([rng.choice(len(index), size, False) for _ in range(_SAMPLES)])
         ]
+    samples = samples.astype(np.float64)
     parts = np.array([np.log(factors), _log_isolation(index, samples, index.locations, context)])
     means = np.average(parts, 1, index.counts)
     spreads = np.sqrt(np.average(np.square(parts - means[:, None]), 1, index.counts))

@@ -14,12 +14,14 @@ from app.engine.context import Context
 from app.engine.kernels.jit import Matrix
 from app.engine.kernels.scan import cut_json_value, number_lines
 from app.errors import Unreadable, Unusable
+from app.tables.formats.records import read_records
 from app.tables.formats.rows import table_of_list, table_of_rows
 from app.tables.table import Grid, Reading, Table
 
 TABLE_FIELDS = ("data", "queries")
 _SMALL = 1 << 17
 _PIECE = 1 << 19
+_AT_ONCE = 32
 _NUMBER_PIECE = 1 << 21
 _FIELD = re.compile(rb'\s*("(?:[^"\\]|\\.){0,200}")\s*:\s*')
 _MATRIX = re.compile(rb"\[\s*\[([-+\d.eE,\s]*)\]")
@@ -120,22 +122,45 @@ def _read_numbers(
     return np.concatenate(blocks) if len(blocks) == len(starts) else None
 
 
-def _batches(rows: LongList, context: Context) -> Iterator[list[Any]]:
-    edges = [
-        rows.start,
-        *(cut for cut in _cuts(rows.text, rows.start) if cut < rows.stop - 1),
-        rows.stop - 1,
-    ]
-    for start, stop in pairwise(edges):
-        context.check()
-        yield loads(b"[%b]" % rows.text[start + 1 : stop], start)
+def _batches(
+    text: bytes, pieces: list[tuple[int, int]], between: bytes, context: Context
+) -> Iterator[list[Any] | pl.DataFrame]:
+    for first in range(0, len(pieces), _AT_ONCE):
+        some = pieces[first : first + _AT_ONCE]
+        frames = (
+            context.map(lambda piece: read_records(text, *piece, between), some)
+            if len(text) > _SMALL
+            else [None]
+        )
+        for (start, stop), frame in zip(some, frames, strict=True):
+            context.check()
+            if frame is not None:
+                yield frame
+            elif between == b",":
+                yield loads(b"[%b]" % text[start:stop], start - 1)
+            else:
+                yield _lines(text, start, stop)
+
+
+def _lines(text: bytes, start: int, stop: int) -> list[Any]:
+    lines = text[start:stop].split(b"\n")
+    try:
+        return [orjson.loads(line) for line in lines if line and not line.isspace()]
+    except orjson.JSONDecodeError as error:
+        place = lines.index(error.doc.encode()) if error.doc.encode() in lines else 0
+        line = text.count(b"\n", 0, start) + place + 1
+        raise Unreadable("invalid_json", f"Line {line} is not valid JSON: {error.msg}.") from None
 
 
 def table_of_json(value: Any, reading: Reading, context: Context) -> Table:
     if isinstance(value, LongList):
         if value.grid is not None and (reading.columns is None or np.abs(value.grid).max() < 2**53):
             return Grid(value.grid, reading.columns)
-        return table_of_rows(_batches(value, context), reading)
+        cuts = (cut for cut in _cuts(value.text, value.start) if cut < value.stop - 1)
+        pieces = [
+            (start + 1, stop) for start, stop in pairwise([value.start, *cuts, value.stop - 1])
+        ]
+        return table_of_rows(_batches(value.text, pieces, b",", context), reading)
     if isinstance(value, list):
         return table_of_list(value, reading)
     if (
@@ -154,20 +179,7 @@ def table_of_json(value: Any, reading: Reading, context: Context) -> Table:
 
 
 def read_ndjson(text: bytes, reading: Reading, context: Context) -> Table:
-    def batches() -> Iterator[list[Any]]:
-        start = 0
-        while start < len(text):
-            context.check()
-            stop = text.find(b"\n", start + _PIECE) + 1 or len(text)
-            lines = text[start:stop].split(b"\n")
-            try:
-                yield [orjson.loads(line) for line in lines if line and not line.isspace()]
-            except orjson.JSONDecodeError as error:
-                place = lines.index(error.doc.encode()) if error.doc.encode() in lines else 0
-                line = text.count(b"\n", 0, start) + place + 1
-                raise Unreadable(
-                    "invalid_json", f"Line {line} is not valid JSON: {error.msg}."
-                ) from None
-            start = stop
-
-    return table_of_rows(batches(), reading)
+    edges = [0]
+    while edges[-1] < len(text):
+        edges.append(text.find(b"\n", edges[-1] + _PIECE) + 1 or len(text))
+    return table_of_rows(_batches(text, list(pairwise(edges)), b"\n", context), reading)

@@ -16,21 +16,30 @@ from app.tables.table import Grid, Reading, Style, Table
 _NUMBERS = {int, float}
 
 
-def table_of_rows(batches: Iterable[list[Any]], reading: Reading, strict: bool = True) -> Table:
+def table_of_rows(
+    batches: Iterable[list[Any] | pl.DataFrame], reading: Reading, strict: bool = True
+) -> Table:
     """Rows are lists, objects or single values. `strict`: a number beside text is a mistake."""
     parts: dict[Any, list[pl.Series]] = {}
     count, shape, mixed = 0, None, set()
-    for rows in filter(None, batches):
-        shape = shape or _shape(rows[0])
-        _check_shapes(rows, shape, count)
-        columns = _columns(rows, shape, parts)
+    for rows in filter(len, batches):
+        listed = [{}] if isinstance(rows, pl.DataFrame) else rows  # a frame's rows were objects
+        shape = shape or _shape(listed[0])
+        _check_shapes(listed, shape, count)
+        if isinstance(rows, pl.DataFrame):
+            columns = dict.fromkeys(parts, _nulls(len(rows))) | rows.to_dict()
+            mixed |= {column.name for column in rows if column.dtype.is_numeric()}
+        else:
+            columns = {}
+            for key, cells in _columns(rows, shape, parts).items():
+                kinds = set(map(type, cells)) - {type(None)}
+                columns[key] = _series(cells, kinds)
+                mixed |= {key} if kinds & _NUMBERS else set()
         check_shape(count + len(rows), len(columns))
-        for key, cells in columns.items():
-            kinds = set(map(type, cells)) - {type(None)}
-            earlier = parts.setdefault(key, [pl.repeat(None, count, eager=True)] if count else [])
-            earlier.append(_series(cells, kinds))
-            if kinds & _NUMBERS:
-                mixed.add(key)
+        for key, column in columns.items():
+            if key not in parts:
+                parts[key] = [_nulls(count)] if count else []
+            parts[key].append(column.alias(""))
         count += len(rows)
     names = list(parts) if shape == "an object" else reading.columns
     table = Table([_joined(pieces) for pieces in parts.values()], names)
@@ -54,6 +63,10 @@ def table_of_list(rows: list[Any], reading: Reading) -> Table:
         if names is None or np.abs(grid).max(initial=0) < 2**53:  # a long id would lose digits
             return Grid(grid, names)
     return table_of_rows([rows], reading)
+
+
+def _nulls(count: int) -> pl.Series:
+    return pl.Series(dtype=pl.Null).extend_constant(None, count)
 
 
 def _shape(row: object) -> str:

@@ -51,9 +51,10 @@ def assign_within(
         context.reserve(check_result(min(count, n), k, "max_size"))
         sure = float(np.partition(margins, count)[count]) if count < n else math.inf
         rows = np.flatnonzero(margins < sure) if count < n else np.arange(n)
+        rows = rows[np.argsort(margins[rows], kind="stable")]
         costs = squared_distances(points.data[rows], centers, context) * points.weights[rows, None]
         moved, trial = labels[rows], prices.copy()
-        fits = balance(costs, moved, held, trial, *sizes, context.stop)
+        fits = balance(costs, moved, margins[rows], held, trial, *sizes, context.stop)
         context.check()
         if fits:
             change = float(np.ptp((trial - prices)[:k]))
