@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl
 
 import numpy as np
 import polars as pl
@@ -18,9 +19,12 @@ from benchmarks.harness import (
     form,
     geometric_mean,
     npy,
+    peer,
     serving,
+    shape,
     show,
 )
+from benchmarks.kmeans import error_of
 from benchmarks.tables import FORMATS, customers
 
 TINY = 300
@@ -67,14 +71,14 @@ class Trial:
 
 def _cluster(kind: str, k: int, libraries: tuple[str, ...], n: int, **options: Any) -> Trial:
     rows = rows_of(kind, n)
-    peer = partial(peers.kmeans, rows=rows, k=k)
+    job = partial(peers.kmeans, rows=rows, k=k)
     if options.get("init") in ("k-means++", "random"):
-        peer = partial(peer, init=options["init"], n_init=1)
+        job = partial(job, init=options["init"], n_init=1)
     if options.get("algorithm") == "probabilistic":
-        peer = partial(peers.mixture, rows=rows, k=k)
+        job = partial(peers.mixture, rows=rows, k=k)
     if "max_size" in options:
         options["max_size"] = int(options["max_size"] * n / k)
-    return Trial("/cluster", (npy(rows),), {"k": k, **options}, libraries, peer)
+    return Trial("/cluster", (npy(rows),), {"k": k, **options}, libraries, job)
 
 
 def _searchers(rows: np.ndarray) -> tuple[str, ...]:
@@ -85,8 +89,8 @@ def _searchers(rows: np.ndarray) -> tuple[str, ...]:
 
 def _outliers(kind: str, n: int, method: str = "lof") -> Trial:
     rows = rows_of(kind, n)
-    peer = partial(peers.search, rows=rows, queries=None, target=None)
-    return Trial("/outliers", (npy(rows),), {"k": 20, "method": method}, _searchers(rows), peer)
+    job = partial(peers.search, rows=rows, queries=None, target=None)
+    return Trial("/outliers", (npy(rows),), {"k": 20, "method": method}, _searchers(rows), job)
 
 
 def _labelled(kind: str, classes: int, n: int) -> tuple[np.ndarray, np.ndarray, dict[str, Any]]:
@@ -101,17 +105,17 @@ def _classify(kind: str, classes: int, n: int) -> Trial:
     body = form(
         data=npy(np.column_stack([rows, target.astype("f4")])[known]), queries=npy(rows[~known])
     )
-    peer = partial(peers.search, rows=rows[known], queries=rows[~known], target=target[known])
-    return Trial("/classify", body, options, _searchers(rows), peer)
+    job = partial(peers.search, rows=rows[known], queries=rows[~known], target=target[known])
+    return Trial("/classify", body, options, _searchers(rows), job)
 
 
 def _validate(kind: str, classes: int, n: int) -> Trial:
     rows, target, options = _labelled(kind, classes, n)
-    body, peer = (
+    body, job = (
         npy(np.column_stack([rows, target.astype("f4")])),
         partial(peers.validation, rows=rows, target=target),
     )
-    return Trial("/cross-validate", (body,), options | {"weights": "uniform"}, LEARN, peer)
+    return Trial("/cross-validate", (body,), options | {"weights": "uniform"}, LEARN, job)
 
 
 def _choose(kind: str, n: int) -> Trial:
@@ -194,6 +198,30 @@ def cases() -> Iterator[tuple[str, Callable[[int], Trial], tuple[int, ...]]]:
         yield f"`/cross-validate`, {name}", partial(_validate, kind, classes), (TINY, 3000, 30_000)
 
 
+def large_k(_: Path) -> None:
+    """superkmeans runs ten iterations on three tenths of the rows, which the last option repeats."""
+    table = []
+    with serving() as kindred, peer() as call:
+        for n in (5000, 50_000):
+            rows = rows_of("384 columns", n)
+            theirs, centers = call(peers.super_kmeans, rows, 1000)
+            error, like = (
+                error_of(rows, centers),
+                f"init=random&max_iter=10&sample_size={n * 3 // 10}",
+            )
+            for query in ("", "effort=fast", "init=random", like):
+                ours, fit = kindred.time("/cluster", npy(rows), k=1000, **dict(parse_qsl(query)))
+                figures = (
+                    duration(ours),
+                    duration(theirs),
+                    f"{theirs / ours:.2g}",
+                    f"{fit['inertia'] / error - 1:+.1%}",
+                )
+                table.append((shape(rows), f"`{query}`" if query else "None", *figures))
+    header = ["Data", "Options", "Kindred", "superkmeans", "Ratio", "Error against superkmeans'"]
+    show("k=1,000 on wide rows", header, table)
+
+
 def survey(_: Path) -> None:
     table, by_size = [], {"tiny": [], "middling": [], "large": []}
     with serving() as kindred, closing(peers.Peers()) as others:
@@ -210,9 +238,9 @@ def survey(_: Path) -> None:
                     cells[-1] += (
                         f", {'' if library else 'over '}**{ratios[-1]:.{2 if ratios[-1] < 1 else 1}f}**"
                     )
-            growth, peer = f"{times[-1] / times[-2]:.1f}", library if ratios else ""
+            growth, best = f"{times[-1] / times[-2]:.1f}", library if ratios else ""
             table.append(
-                (min(ratios[-2:], default=np.inf), name, f"{sizes[-1]:,}", *cells, growth, peer)
+                (min(ratios[-2:], default=np.inf), name, f"{sizes[-1]:,}", *cells, growth, best)
             )
     header = ["Case", "Large is", "Tiny", "Middling", "Large", "Growth", "Fastest peer, when large"]
     show("Time and **ratio**", header, (row[1:] for row in sorted(table)))
@@ -228,4 +256,4 @@ def survey(_: Path) -> None:
     )
 
 
-SUITES = (survey,)
+SUITES = (survey, large_k)

@@ -23,15 +23,20 @@ def _best_of(work: Callable[..., Any], *arrays: np.ndarray) -> float:
     return faster_precision(work, *arrays, warm_up=lambda *_: None, hopeless=0.7)[0]
 
 
+def super_kmeans(rows: np.ndarray, k: int) -> tuple[float, np.ndarray]:
+    from superkmeans import SuperKMeans
+
+    def run() -> np.ndarray:
+        model = SuperKMeans(k, rows.shape[1])
+        model.assign(rows, centers := model.train(rows))
+        return centers
+
+    return clock(run)
+
+
 def kmeans(library: str, rows: np.ndarray, k: int, **options: Any) -> float:
     if library == "superkmeans":
-        from superkmeans import SuperKMeans
-
-        def run() -> np.ndarray:
-            model = SuperKMeans(k, rows.shape[1])
-            return model.assign(rows, model.train(rows))
-
-        return clock(run)[0]
+        return super_kmeans(rows, k)[0]
     if library == "bkmeans":
         from bkmeans import BKMeans
 

@@ -76,10 +76,17 @@ def main_axes(data: Data, weights: Vector | None, count: int) -> tuple[Vector, M
     if weights is not None:
         centered *= np.sqrt(weights)[:, None]
     centered /= max(centered.max(), -centered.min()) or 1.0
-    if data.shape[1] > 64 + count:  # a randomised range finder (Halko et al. 2011) narrows it first
+    if len(data) < min(data.shape[1], 64 + count):  # few rows span few directions
+        basis = np.linalg.qr(centered.T)[0]
+    elif (
+        data.shape[1] > 64 + count
+    ):  # a randomised range finder (Halko et al. 2011) narrows it first
         basis = np.random.default_rng(0).normal(size=(data.shape[1], count + 12))
+        rough = centered.astype(np.float32)
         for _ in range(3):
-            basis = np.linalg.qr(centered.T @ (centered @ basis))[0]
+            basis = np.linalg.qr(
+                ((rough @ basis.astype(np.float32)).T @ rough).T.astype(np.float64)
+            )[0]
     else:
         basis = np.eye(data.shape[1])
     narrowed = centered @ basis

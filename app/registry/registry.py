@@ -14,12 +14,11 @@ from app.registry.cache import Cache
 from app.registry.container import pack, unpack
 from app.registry.entries import Dataset, Model
 from app.registry.model_file import dump_model, load_model
-from app.store.entries import Entry, EntryStore, Piece, new_id
+from app.store.entries import ID, Entry, EntryStore, Piece, new_id
 from app.tables.formats import open_body, read_table
 from app.tables.table import Reading
 
 _TRUSTED = 0.5  # seconds for which a look-up stands, and so how late another replica's change shows
-_ID = re.compile(r"[md]_[0-9a-f]{32}")
 _KEY = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _LOOKUP_BYTES = 1500
 
@@ -131,7 +130,7 @@ class Registry:
         entry = self._recent(key)
         if entry is None and _KEY.fullmatch(key):
             asked = time.monotonic()
-            entry = self.store.find(self.owner, key, by_name=not _ID.fullmatch(key))
+            entry = self.store.find(self.owner, key, by_name=not ID.fullmatch(key))
             self.cache.put((self.owner, key), entry and (entry, asked), _LOOKUP_BYTES)
         if entry is None or not entry.id.startswith(prefix):
             raise NotFound(

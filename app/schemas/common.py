@@ -1,12 +1,12 @@
 """The options and response fields that routes share."""
 
-import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from app.engine.kernels.exact import METRICS
 from app.schemas.values import Column, Count, Key, Many, Name, NotBoolean, Place, Positive, one_of
+from app.store.entries import ID
 from app.tables.scaling import SCALERS
 
 _MARKS = {
@@ -153,7 +153,7 @@ class Naming(Options):
     @field_validator("name")
     @classmethod
     def _not_an_id(cls, name: str | None) -> str | None:
-        if name is not None and re.fullmatch(r"[md]_[0-9a-f]{32}", name):
+        if name is not None and ID.fullmatch(name):
             raise ValueError("a name cannot have the form of an id")
         return name
 

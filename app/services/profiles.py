@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from app.engine.context import Context
-from app.engine.kernels.jit import Cube, Indices, Labels, Matrix, Vector
+from app.engine.kernels.jit import Cube, Labels, Matrix, Vector
 from app.engine.kernels.moments import COUNT, LEAST, MEAN, MOST, SCATTER
 from app.services.tallies import (
     Tallies,
@@ -52,7 +52,13 @@ def write_profiles(
     k, sizes = len(tallies.sizes), np.maximum(tallies.sizes, 1)[:, None]
     shares = [counts / sizes for counts in tallies.counts]
     values = np.hstack([statistics[:, :, 0], *shares])
-    overall, effects = _effects(values, statistics, tallies.sizes)
+    weights = np.repeat(tallies.sizes[:, None], values.shape[1], axis=1).astype(np.float64)
+    weights[:, : len(numeric)] = tallies.moments[:, :, COUNT]
+    variances = np.hstack([statistics[:, :, 2] ** 2, *(share * (1 - share) for share in shares)])
+    overall, effects = effect_sizes(values, variances, weights)
+    # A category says something when it is common in the cluster, not when it is merely less rare.
+    hot = slice(len(numeric), None)
+    effects[:, hot] *= (effects[:, hot] > 0) & (values[:, hot] >= 0.3)
     subjects = [(f, None) for f in numeric] + [
         (f, level) for f in categorical for level in f.levels
     ]
@@ -85,25 +91,13 @@ def write_profiles(
     return written
 
 
-def _effects(values: Matrix, statistics: Cube, sizes: Indices) -> tuple[Vector, Matrix]:
-    """Each column's overall mean, and how many of its deviations each cluster lies from that."""
-    numeric = statistics.shape[1]
-    weights = np.repeat(sizes[:, None], values.shape[1], axis=1).astype(np.float64)
-    weights[:, :numeric] -= statistics[:, :, 5]
-    weights /= np.maximum(weights.sum(axis=0), 1)
-    overall = (np.nan_to_num(values) * weights).sum(axis=0)
-    gaps = np.nan_to_num(values - overall)
-    within = np.hstack(
-        [
-            np.nan_to_num(statistics[:, :, 2]) ** 2,
-            values[:, numeric:] * (1 - values[:, numeric:]),
-        ]
-    )
-    deviation = np.sqrt(((within + gaps * gaps) * weights).sum(axis=0))
-    effects = gaps / np.where(deviation > 0, deviation, np.inf)
-    # A category says something when it is common in the cluster, not when it is merely less rare.
-    effects[:, numeric:] *= (effects[:, numeric:] > 0) & (values[:, numeric:] >= 0.3)
-    return overall, effects
+def effect_sizes(means: Matrix, variances: Matrix, weights: Matrix) -> tuple[Vector, Matrix]:
+    """Each column's overall mean, and how many of its deviations each cluster (row) lies from that."""
+    weights = weights / np.maximum(weights.sum(axis=0), 1)
+    overall = (np.nan_to_num(means) * weights).sum(axis=0)
+    gaps = np.nan_to_num(means - overall)
+    deviation = np.sqrt(((np.nan_to_num(variances) + gaps * gaps) * weights).sum(axis=0))
+    return overall, gaps / np.where(deviation > 0, deviation, np.inf)
 
 
 def _summaries(

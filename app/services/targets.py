@@ -10,7 +10,7 @@ from app.engine.neighbors.voter import Targets
 from app.errors import Unusable, quoted
 from app.schemas.classify import TargetOptions
 from app.tables.apply import LARGEST
-from app.tables.cells import Cells, whole_if_so
+from app.tables.cells import Cells
 from app.tables.per_row import per_row
 from app.tables.table import Table
 
@@ -79,11 +79,6 @@ def _classes(cells: Cells, given: str | list[Any]) -> tuple[Vector, list[Any]]:
             "too_many_categories",
             f"The target {quoted(cells.name)} has {cells.n_distinct:,} classes; the limit is {_MOST_CLASSES:,}.",
         )
-    if isinstance(given, str) and cells.series.dtype.is_float():
-        numbers = cells.numbers
-        known = np.unique(numbers[~np.isnan(numbers)])
-        places = np.where(np.isnan(numbers), np.nan, known.searchsorted(numbers))
-        return places, [*map(whole_if_so, known.tolist())]
     levels = cells.labels
     classes = levels.values
     if isinstance(given, list):

@@ -1,5 +1,6 @@
 """Models, data sets and job results in the database: a row that describes each, and its bytes."""
 
+import re
 import secrets
 import time
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,7 @@ from app.store.database import Database, about, entries, parts
 
 Piece = bytes | memoryview
 
+ID = re.compile(r"[md]_[0-9a-f]{32}")  # of a model or a data set
 _PART_BYTES = 1 << 20
 _RESERVE = (
     about.update()

@@ -199,8 +199,8 @@ class Cells:
     def _levels(self, key: Callable[[Any], str]) -> Levels:
         numeric = self.kind == "number" and self.strays is None
         if numeric or self.series.dtype == pl.Boolean:
-            series = self._parsed[0].fill_nan(None) if numeric else self.series
-            raw = series.rank("dense").fill_null(0).to_numpy().astype(np.int32) - 1
+            series = self._parsed[0] if numeric else self.series
+            raw = _dense_ranks((series if numeric else series.cast(pl.Float64)).to_numpy())
         else:
             own = isinstance(self.series.dtype, pl.Categorical | pl.Enum)
             series = self.series if own else self.text.cast(fresh_categories())
@@ -223,6 +223,14 @@ class Cells:
         place_of = np.full(len(first), -1, np.int32)
         place_of[raw[rows]] = np.arange(len(rows))
         return _merge_spellings(place_of[raw], values, list(map(key, values)))
+
+
+def _dense_ranks(numbers: Vector) -> Labels:
+    """-1 for NaN."""
+    gaps = np.isnan(numbers)
+    ranks = np.unique(numbers[~gaps]).searchsorted(numbers).astype(np.int32)
+    ranks[gaps] = -1
+    return ranks
 
 
 def fresh_categories() -> pl.Categorical:

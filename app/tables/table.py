@@ -134,7 +134,8 @@ class Table:
         return f"row {row}"
 
     def find(self, name: str) -> int | None:
-        return self._positions.get(name, self._folded_positions.get(fold(name)))
+        found = self._positions.get(name)
+        return self._folded_positions.get(fold(name)) if found is None else found
 
     def position(self, name: str, option: str) -> int:
         """Where the column that an option names is."""

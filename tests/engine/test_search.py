@@ -92,3 +92,12 @@ def test_merging_is_wards_method(seed):
     labels = AgglomerativeClustering(6, linkage="ward").fit_predict(data)
     expected = sorted(data[labels == j].mean(axis=0).tolist() for j in range(6))
     np.testing.assert_allclose(sorted(merge_down(data, np.ones(120), 6).tolist()), expected)
+
+
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_few_rows_of_many_columns(context, offset):
+    data = np.random.default_rng(0).normal(size=(8, 2))
+    wide = data @ np.linalg.qr(np.random.default_rng(1).normal(size=(400, 2)))[0].T
+    assert fit(context, wide, 3).inertia == pytest.approx(brute_force(data, 3))
+    twice = np.vstack([wide, wide + offset + 100])
+    assert fit(context, twice, 6).inertia == pytest.approx(2 * brute_force(data, 3), 1e-4)

@@ -19,9 +19,8 @@ from app.engine.kernels.totals import CANCELLED, means, normalize, recount
 from app.engine.kernels.ward import merge_down
 
 _PACE = 15.0  # a descent is taken to have at most this many steps' worth of gain left
-_COSTLY_STEP = (
-    3e8  # the dearer a step, the more it must gain; cheap ones answer to a single cluster
-)
+# The dearer a step, the more it must gain to earn another. Cheap ones answer to a single cluster.
+_COSTLY_STEP = 1e8
 _SPLIT = 0.1  # how far towards its row a new centre starts
 
 
@@ -52,7 +51,7 @@ def step_work(n: int, width: int, k: int) -> float:
 def descend(
     problem: Problem, centers: Matrix, steps: int, tol: float, hartigan: bool, goal: float
 ) -> Solution:
-    """Lloyd's steps, or Hartigan's, until one gains less than `tol` of a cluster's error.
+    """Lloyd's steps, or Hartigan's, until one gains less than `tol` of a share of the error.
 
     It gives up early once the pace of its gains shows that it will not get below `goal`.
     """
@@ -63,7 +62,7 @@ def descend(
     totals = np.zeros((k, width + EXTRA_COLUMNS))
     assign(data, weights, shadow, board, bounds, totals[:0], 0, n)
     error, peak, step = 0.0, np.inf, 0
-    shares = min(k, max(_COSTLY_STEP / step_work(n, width, k), 5.0))
+    shares = min(k, max(_COSTLY_STEP / step_work(n, width, k), 2.0))
     while True:
         before, error = error, totals[:, ERROR].sum()
         if error <= CANCELLED * peak:

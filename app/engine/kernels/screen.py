@@ -210,8 +210,3 @@ def score_four(
         _score(s2, rows, i2, norms),
         _score(s3, rows, i3, norms),
     )
-
-
-@inline
-def score_one(shadow: Shadow, i: int, panels: Cube32, panel: int) -> Lanes:
-    return score_four(shadow, i, i, i, i, panels, panel)[0]  # the compiler drops the other three

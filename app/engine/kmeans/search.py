@@ -21,9 +21,13 @@ _MOST_BUDGET = 1.5e9
 _POPULATION = 24
 
 
+def _is_heavy(nursery: Nursery, k: int) -> bool:
+    return step_work(nursery.summary.n, nursery.summary.width, k) > _HEAVY_STEP
+
+
 def _fast(nursery: Nursery, k: int, budget: float) -> Solution:
     def walk(walker: Walker) -> Solution:
-        return walker.walk(walker.start(k, 2), 1, budget / 6)
+        return walker.walk(walker.start(k, 1.25 if _is_heavy(nursery, k) else 2), 1, budget / 6)
 
     return nursery.make([walk])[0]
 
@@ -34,7 +38,7 @@ def _standard(nursery: Nursery, k: int, budget: float) -> Solution:
     def walk(surplus: float, walker: Walker) -> Solution:
         return walker.walk(walker.start(k, surplus), 2 if k > 4 else 1, budget, _SMALL_CHANGE)
 
-    heavy = step_work(nursery.summary.n, nursery.summary.width, k) > _HEAVY_STEP
+    heavy = _is_heavy(nursery, k)
     walks = nursery.make([partial(walk, 1.25 if heavy else 3), partial(walk, 1.5)])
     if heavy or abs(walks[0].error - walks[1].error) <= 1e-5 * walks[0].error:
         return lowest(*walks)

@@ -8,6 +8,7 @@ from app.reports.html import charts
 from app.reports.html.charts import Chart
 from app.reports.html.report import MOST_ROWS, Listing, Report, as_numbers
 from app.services.call import Answer
+from app.services.profiles import effect_sizes
 
 _MOST_SHADED = 40
 _CURVES = {
@@ -87,14 +88,10 @@ def _profiles(clusters: list[dict[str, Any]]) -> Chart:
             ).items():
                 for table, figure in zip((means, variances), figures, strict=True):
                     table.setdefault(name, np.zeros(len(clusters)))[place] = figure
-    values, within = np.array(list(means.values())), np.nan_to_num(list(variances.values()))
-    weights = np.array([cluster["size"] for cluster in clusters]) * ~np.isnan(values)
-    weights = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1)
-    gaps = np.nan_to_num(values - (np.nan_to_num(values) * weights).sum(axis=1, keepdims=True))
-    effects = gaps / np.sqrt(
-        np.maximum(((within + gaps**2) * weights).sum(axis=1, keepdims=True), 1e-300)
-    )
-    telling = np.argsort(-(effects**2 * weights).sum(axis=1), kind="stable")[:12]
+    values, within = (np.array(list(table.values())).T for table in (means, variances))
+    weights = np.array([[cluster["size"]] for cluster in clusters]) * ~np.isnan(values)
+    effects = effect_sizes(values, within, weights)[1].T
+    telling = np.argsort(-(effects**2 * weights.T).sum(axis=1), kind="stable")[:12]
     chart = Chart(
         "What sets each cluster apart",
         "Standard deviations above (red) or below (blue) the average, in the most telling columns.",

@@ -36,6 +36,7 @@ class LongList:
     start: int  # of its opening bracket
     stop: int  # just past its closing bracket
     grid: Matrix | None = None
+    cuts: list[int] | None = None  # commas between its items, where those are known
 
 
 def loads(text: bytes, offset: int = 0) -> Any:
@@ -88,8 +89,8 @@ def _find_list(text: bytes, start: int, context: Context) -> LongList:
         grid = _read_numbers(text, start + 1, stop - 1, first_row[1].count(b",") + 1, context)
         if grid is not None:
             return LongList(text, start, stop, grid)
-    stop = text.rfind(b"]", start, _cuts(text, start)[-1]) + 1
-    return LongList(text, start, max(stop, start + 1))
+    cuts = _cuts(text, start)
+    return LongList(text, start, max(text.rfind(b"]", start, cuts[-1]) + 1, start + 1), cuts=cuts)
 
 
 def _read_numbers(
@@ -156,7 +157,7 @@ def table_of_json(value: Any, reading: Reading, context: Context) -> Table:
     if isinstance(value, LongList):
         if value.grid is not None and (reading.columns is None or np.abs(value.grid).max() < 2**53):
             return Grid(value.grid, reading.columns)
-        cuts = (cut for cut in _cuts(value.text, value.start) if cut < value.stop - 1)
+        cuts = (cut for cut in value.cuts or _cuts(value.text, value.start) if cut < value.stop - 1)
         pieces = [
             (start + 1, stop) for start, stop in pairwise([value.start, *cuts, value.stop - 1])
         ]

@@ -22,7 +22,7 @@ from app.engine.kmeans.nearest import squared_distances
 from app.engine.kmeans.partition import Spread, group_means
 from app.engine.kmeans.starts.common import Task
 from app.engine.kmeans.summary import sample_of
-from app.engine.points import Points
+from app.engine.points import Points, rows_of
 from app.limits import check_result
 
 _STARTS = 12
@@ -52,7 +52,8 @@ def assign_within(
         sure = float(np.partition(margins, count)[count]) if count < n else math.inf
         rows = np.flatnonzero(margins < sure) if count < n else np.arange(n)
         rows = rows[np.argsort(margins[rows], kind="stable")]
-        costs = squared_distances(points.data[rows], centers, context) * points.weights[rows, None]
+        costs = squared_distances(rows_of(points.data, rows, context), centers, context)
+        costs *= points.weights[rows, None]
         moved, trial = labels[rows], prices.copy()
         fits = balance(costs, moved, margins[rows], held, trial, *sizes, context.stop)
         context.check()
