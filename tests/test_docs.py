@@ -12,6 +12,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from app.api.problems import STATUSES
 from tests.support import ROOT, lacking, serve
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -107,6 +108,15 @@ def test_no_curl_example_is_outside_a_block_and_every_link_leads_somewhere(page)
             assert heading in [
                 re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
             ]
+
+
+def test_the_page_of_errors_lists_every_code():
+    source = "".join(file.read_text() for file in ROOT.glob("app/**/*.py"))
+    kinds = "|".join(kind.__name__ for kind in STATUSES)
+    used = set(re.findall(rf'(?:(?:{kinds})\(\s*|code=|problem\(\s*\d+,\s*)"(\w+)"', source))
+    listed = set(re.findall(r"`(\w+)`", (ROOT / "docs/errors.md").read_text()))
+    assert len(used) > 50
+    assert used <= listed
 
 
 def test_a_generated_client_fits_and_predicts(api, tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
+from starlette.routing import Route
 
 from app import __version__
 from app.api.endpoint import handle, handle_job
@@ -82,7 +83,11 @@ async def _no_route(request: Request, error: Exception) -> Response:
             f"This route does not take {request.method[:20]}. /docs lists them all.",
         )
     )
-    reply.headers.update(error.headers or {})
+    routes = [route for route in request.app.routes if isinstance(route, Route)]
+    allowed = (
+        route.methods or () for route in routes if route.path_regex.match(request.scope["path"])
+    )
+    reply.headers["allow"] = ", ".join(sorted(set[str]().union(*allowed)))
     return reply
 
 

@@ -74,11 +74,8 @@ class Form:
             ) from None
 
     def content(self) -> list[tuple[str, Content]]:
-        sinks, self._sinks, self._parser = (
-            self._sinks,
-            [],
-            None,
-        )  # the parser's callbacks are a cycle
+        sinks, self._sinks = self._sinks, []
+        self._parser = None  # its callbacks are a cycle
         if not self._ended:
             raise Unreadable("unreadable_form", "The form ends before its last boundary.")
         return [(name, sink.content()) for name, sink in zip(self._names, sinks, strict=True)]

@@ -7,15 +7,12 @@ from typing import Any
 from app.jobs import routes
 from app.jobs.board import JobBoard
 from app.reports.render import Rendered
-from app.schemas.choose_k import ChooseKOptions, ChooseKResponse, CompareOptions, CompareResponse
-from app.schemas.classify import (
-    ClassifyOptions,
-    ClassifyResponse,
-    CrossValidateOptions,
-    CrossValidateResponse,
-)
+from app.schemas.choose_k import ChooseKOptions, ChooseKResponse
+from app.schemas.classify import ClassifyOptions, ClassifyResponse
 from app.schemas.cluster import ClusterOptions, ClusterResponse
 from app.schemas.common import Naming, Options, Response, UploadOptions
+from app.schemas.compare_inits import CompareOptions, CompareResponse
+from app.schemas.cross_validate import CrossValidateOptions, CrossValidateResponse
 from app.schemas.models import (
     DatasetDescription,
     JobDescription,

@@ -4,12 +4,14 @@ import asyncio
 import gc
 import sys
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from app.api.telemetry import Telemetry, log
-from app.engine.context import Context, Workers
+from app.engine.context import Context, Result, Workers
 from app.engine.kernels.jit import compile_all
 from app.errors import KindredError
 from app.jobs.board import JobBoard
@@ -33,9 +35,7 @@ class Service:
         threads, memory = settings.threads or cpu_quota(), settings.memory_bytes or memory_budget()
         self.workers = Workers(threads)
         self.pool = ThreadPoolExecutor(threads + 1, thread_name_prefix="kindred-request")
-        self.light_pool = ThreadPoolExecutor(
-            4, thread_name_prefix="kindred-light"
-        )  # never behind a fit
+        self._light_pool = ThreadPoolExecutor(4, thread_name_prefix="kindred-light")
         self._warming = self.pool.submit(self._warm_up)
         self._database = Database(settings.store.get_secret_value())
         held = memory // 8 if self._database.in_memory else 0
@@ -88,6 +88,10 @@ class Service:
     async def until_warm(self) -> None:
         await asyncio.shield(asyncio.wrap_future(self._warming))
 
+    async def lightly(self, task: Callable[..., Result], *arguments: Any) -> Result:
+        """Brief work that may wait for the store, but never behind a fit."""
+        return await asyncio.get_running_loop().run_in_executor(self._light_pool, task, *arguments)
+
     def registry(self, owner: str) -> Registry:
         return Registry(self.store, self.cache, self.settings.ttl_seconds, owner)
 
@@ -133,6 +137,6 @@ class Service:
         self._closing.set()
         for keeper in self._keepers:
             keeper.join()
-        for pool in (self.pool, self.light_pool, self.workers.pool):
+        for pool in (self.pool, self._light_pool, self.workers.pool):
             pool.shutdown()
         self._database.close()

@@ -10,6 +10,7 @@ from app.api.body import MOST_FIELDS, collector, too_many_fields
 from app.engine.context import Context
 from app.errors import Unusable, quoted
 from app.tables.formats import Content, open_body, unzip
+from app.tables.formats.json_text import SPLIT_FORM
 
 _URL_ENCODED = re.compile(rb"\w+=(?:\S*|\[.*)")
 
@@ -59,8 +60,11 @@ def open_request(
         submission.data_source = body, media_type
     for name, value in _gather(_pairs(received.query)).items() if received.query else ():
         if name in input_names:
-            value = open_body(str(value).encode(), "", max_bytes, context).get("data")
-        if name in fields and str(fields[name]).lower() != str(value).lower():
+            content = str(value).encode()
+            value = open_body(content, "", max_bytes, context).get("data")
+            if name == "data" and name not in fields:
+                submission.data_source = content, ""
+        if name in fields and _as_typed(fields[name]) != _as_typed(value):
             raise Unusable(
                 "invalid_option",
                 f"{quoted(name)} is in both the query string and the body, with different values.",
@@ -70,6 +74,15 @@ def open_request(
         if value is not None:
             (submission.inputs if name in input_names else submission.options)[name] = value
     return submission
+
+
+def _as_typed(value: Any) -> str:
+    """As it would stand in a query string."""
+    if isinstance(value, list):
+        return ",".join(map(_as_typed, value))
+    return (
+        str(value).lower() if isinstance(value, bool) or value in ("True", "False") else str(value)
+    )
 
 
 def _pairs(encoded: bytes) -> list[tuple[str, str]]:
@@ -105,7 +118,8 @@ def _form_fields(
         if name in fields:
             raise Unusable("invalid_option", f"`{name}` was sent twice. Join the files into one.")
         inner = open_body(content, "", max_bytes, context)
-        fields[name] = inner.get("data", inner)
+        is_split = name != "data" and {"data"} < inner.keys() <= SPLIT_FORM
+        fields[name] = inner if is_split else inner.get("data", inner)
         if name == "data":
             submission.data_source = content, ""
             if "data" in inner:  # a JSON file in pandas' split form

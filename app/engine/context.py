@@ -26,9 +26,8 @@ class Workers:
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
-        self.requests = (
-            1  # being worked on; each has a thread of its own, and leaves fewer to share
-        )
+        # Being worked on. Each has a thread of its own, and leaves fewer to share.
+        self.requests = 1
         self.pool = ThreadPoolExecutor(max(threads - 1, 1), thread_name_prefix="kindred-compute")
 
 

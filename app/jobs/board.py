@@ -53,10 +53,8 @@ class JobBoard:
             del self.own[job.id]
 
     def _keep(self, job: Job, result: Rendered, error: str | None) -> None:
-        now, chunks = (
-            time.time(),
-            {str(n): np.frombuffer(chunk, np.uint8) for n, chunk in enumerate(result.chunks)},
-        )
+        now = time.time()
+        chunks = {str(n): np.frombuffer(chunk, np.uint8) for n, chunk in enumerate(result.chunks)}
         try:
             entry = Entry(job.id, job.owner, "result", None, now, now + self._ttl, {})
             self._entries.add(

@@ -58,11 +58,9 @@ def unpack(content: Piece) -> tuple[dict[str, Any], Arrays]:
     if zlib.crc32(body) != int.from_bytes(content[-4:], "little"):
         raise damaged("its checksum does not match")
     try:
-        header, at, arrays = (
-            orjson.loads(body[_START.size : _START.size + length]),
-            _START.size + length,
-            {},
-        )
+        header = orjson.loads(body[_START.size : _START.size + length])
+        at = _START.size + length
+        arrays = {}
         for name, dtype, shape in header.pop("arrays"):
             if dtype not in _DTYPES or min(shape, default=-1) < 0:
                 raise ValueError(dtype)

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 from numpy.typing import NDArray
 
+from app.engine.kernels.jit import Indices
 from app.tables.formats import Content
 from app.tables.plan import Plan
 from app.tables.table import Reading, Table
@@ -22,6 +23,11 @@ class Model:
     arrays: dict[str, NDArray[Any]]
     ids: pl.Series | None = None  # of the training rows, where predictions can name them
     derived: dict[str, Any] = field(default_factory=dict, compare=False)  # indexes, built on demand
+
+    @property
+    def shown_order(self) -> Indices:
+        """Of a clustering: its centres' places, by the numbers that callers see."""
+        return self.arrays["numbers"].argsort()
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return Model, (self.kind, self.plan, self.facts, self.arrays, self.ids)

@@ -6,11 +6,13 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from app.engine.outliers.detectors import SAMPLES
 from app.limits import MAX_NEIGHBORS
 from app.registry.container import Arrays, damaged, pack, unpack
 from app.registry.entries import Model
 from app.store.entries import Piece
 from app.tables.plan import Feature, Plan, Steps
+from app.tables.roles import RoleName
 
 _STEPS = ("fill", "logged", "offset", "unit")
 # Each array's dimensions: k clusters, d columns, n rows, m locations, c values of k, s samples.
@@ -40,7 +42,7 @@ class _Strict(BaseModel):
 
 class _Column(_Strict):
     name: str
-    role: Literal["numeric", "categorical", "id", "target", "ignored"]
+    role: RoleName
     reason: str
 
 
@@ -161,7 +163,7 @@ def _is_coherent(header: _Header, arrays: Arrays, sizes: dict[str, int]) -> bool
         return False
     if header.kind == "outliers":
         ks = arrays["ks"]
-        sampled = sizes.get("s", 50) % 50 == 0
+        sampled = sizes.get("s", 0) % SAMPLES == 0
         return bool(
             facts.threshold is not None and ks.max() == ks[-1] == facts.k < sizes["m"] and sampled
         )

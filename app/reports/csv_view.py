@@ -17,8 +17,9 @@ _SIGNED_NUMBER = r"^\s*[-+][\d.,\s'$€£¥₹%]*(?:[eE][-+]?\d+)?\s*$"
 def csv_chunks(sheet: Sheet, context: Context) -> list[bytes]:
     table = sheet.table
     style = table.style if table else Style()
+    index = {} if table is None or table.index is None else {"index": table.index}
     results = pl.DataFrame(
-        {name: pl.Series(values, strict=False) for name, values in sheet.results.items()}
+        {name: pl.Series(values, strict=False) for name, values in (index | sheet.results).items()}
     ).fill_nan(None)
     if table is None:
         return [_write(_header(results.columns), style), _write(results, style)]

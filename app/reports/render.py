@@ -38,10 +38,8 @@ def render(answer: Answer, route: str, view: str, context: Context) -> Rendered:
         headers = {"content-type": "text/html; charset=utf-8", "content-security-policy": POLICY}
         chunks = [html_report(route, answer)]
     elif view == "csv" and answer.sheet is not None:
-        headers, chunks = (
-            {"content-type": "text/csv; charset=utf-8"},
-            csv_chunks(answer.sheet, context),
-        )
+        headers = {"content-type": "text/csv; charset=utf-8"}
+        chunks = csv_chunks(answer.sheet, context)
     else:
         headers, chunks = {"content-type": "application/json"}, json_chunks(body)
     if body.get("model_id"):

@@ -59,10 +59,8 @@ class Admission:
         ticket.body = size
 
     def enqueue(self, ticket: Ticket, memory: int) -> None:
-        ticket.memory, ticket.turn = (
-            min(memory, self.work_budget),
-            asyncio.get_running_loop().create_future(),
-        )
+        ticket.memory = min(memory, self.work_budget)
+        ticket.turn = asyncio.get_running_loop().create_future()
         self.queue.append(ticket)
         self._admit()
         if len(self.queue) > self._max_queue:
@@ -80,11 +78,9 @@ class Admission:
                     blocked = True
                     continue
                 self.queue.remove(ticket)
-                self.running, self.reserved, self.inbound = (
-                    self.running + 1,
-                    self.reserved + ticket.memory,
-                    self.inbound - ticket.body,
-                )
+                self.running = self.running + 1
+                self.reserved = self.reserved + ticket.memory
+                self.inbound = self.inbound - ticket.body
                 ticket.running, ticket.body = True, 0
                 if ticket.turn is not None and not ticket.turn.done():
                     ticket.turn.set_result(None)

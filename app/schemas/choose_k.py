@@ -1,22 +1,18 @@
-"""POST /choose-k and POST /compare-inits."""
+"""POST /choose-k."""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from app.engine.choose_k.criteria import CRITERIA
-from app.engine.kmeans.starts import STARTS
-from app.schemas.cluster import Init, K, StartOptions, Weighted
+from app.schemas.cluster import K, Weighted
 from app.schemas.common import (
     FitOptions,
     FitResponse,
-    Preparation,
-    PreparationOptions,
     Response,
-    RowsResponse,
     SourceOptions,
 )
-from app.schemas.values import Amount, Auto, Count, Many, one_of
+from app.schemas.values import Amount, Auto, one_of
 
 MOST_SWEPT = 500
 
@@ -59,36 +55,3 @@ class ChooseKResponse(FitResponse):
     votes: dict[str, int | None]
     curve: list[CurvePoint]
     estimated: list[str] = Field(description="The figures of the curve that come from a sample")
-
-
-class CompareOptions(StartOptions, Weighted, PreparationOptions):
-    k: K
-    inits: Annotated[Many[Init], Field(min_length=1, max_length=len(STARTS))] = Field(
-        list(STARTS), description="By default all"
-    )
-    runs: Annotated[Count, Field(le=1000)] = 10
-
-    @model_validator(mode="after")
-    def _nothing_idle(self) -> Self:
-        self.check_starts(self.inits, self.k)
-        return self
-
-
-class StartResult(Response):
-    init: str
-    inertia_best: float
-    inertia_mean: float
-    inertia_worst: float
-    stability: float | None = Field(description="The mean adjusted Rand index between runs")
-    iterations: float = Field(description="The mean of a run")
-    seconds: float = Field(description="The mean of a run")
-    inertias: list[float]
-    centers: list[list[float]] = Field(description="Of the best run")
-    mean_distances: list[float]
-
-
-class CompareResponse(RowsResponse):
-    k: int
-    center_columns: list[str]
-    results: list[StartResult]
-    preparation: Preparation

@@ -111,8 +111,11 @@ class ClusterOptions(StartOptions, Weighted, FitOptions, OutputOptions):
         None, description="A column of known groups to cross with the clusters"
     )
     include: Many[
-        Literal[
-            "distances", "center_distances", "memberships", "silhouette", "canopies", "segments"
+        Annotated[
+            str,
+            one_of(
+                "distances", "center_distances", "memberships", "silhouette", "canopies", "segments"
+            ),
         ]
     ] = []
 

@@ -7,6 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 from app.engine.kernels.exact import METRICS
 from app.schemas.values import Column, Count, Key, Many, Name, NotBoolean, Place, Positive, one_of
 from app.store.entries import ID
+from app.tables.roles import RoleName
 from app.tables.scaling import SCALERS
 
 _MARKS = {
@@ -19,7 +20,8 @@ _MARKS = {
     "point": ".",
     "dot": ".",
 }
-_NOT_FOR_SOURCE = ("dataset", "columns", "index", "delimiter", "decimal", "header", "sheet")
+READING = ("delimiter", "decimal", "header", "sheet", "columns")  # options on how to read a file
+_NOT_FOR_SOURCE = ("dataset", "index", *READING)
 
 
 def _mark(value: Any) -> Any:
@@ -77,14 +79,30 @@ class UploadOptions(FileOptions):
     index: Many[str | int | float | None] | None = Field(None, description="A name for each row")
 
 
-class DataOptions(UploadOptions):
-    """Which rows, and in what form to answer."""
+class RowOptions(UploadOptions):
+    """Which rows."""
 
     dataset: Key | None = Field(None, description="A stored data set, in place of `data`")
     id_column: Column | None = Field(
         None, description="The column that names the rows. Found by default"
     )
+
+
+class DataOptions(RowOptions):
+    """Which rows, and in what form to answer."""
+
     format: Annotated[str, one_of("json", "csv")] = Field("json", description="`Accept` works too")
+
+    @model_validator(mode="after")
+    def _fits_in_a_sheet(self) -> Self:
+        extras = set(getattr(self, "include", ())) - {
+            "distances",
+            "center_distances",
+            "memberships",
+        }
+        if extras and self.format == "csv":
+            raise ValueError(f"`include={min(extras)}` has no place in CSV. Ask for JSON.")
+        return self
 
 
 class PreparationOptions(DataOptions):
@@ -188,7 +206,7 @@ class WarningNote(Response):
 
 class ColumnRole(Response):
     name: str
-    role: Literal["numeric", "categorical", "id", "target", "ignored"]
+    role: RoleName
     reason: str
 
 

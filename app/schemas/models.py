@@ -1,9 +1,10 @@
 """The routes under /models and /datasets."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from app.engine.kmeans.variants import ALGORITHMS
 from app.schemas.classify import Predictions
 from app.schemas.cluster import Weighted
 from app.schemas.common import (
@@ -14,15 +15,17 @@ from app.schemas.common import (
     PageOptions,
     Preparation,
     Response,
+    RowOptions,
     RowsResponse,
-    UploadOptions,
     WarningNote,
 )
-from app.schemas.values import Key, Many, Name, PerRow
+from app.schemas.values import Key, Many, Name, PerRow, one_of
 
 
 class PredictOptions(OutputOptions):
-    include: Many[Literal["distances", "center_distances", "memberships", "neighbors"]] = []
+    include: Many[
+        Annotated[str, one_of("distances", "center_distances", "memberships", "neighbors")]
+    ] = []
 
 
 class RowCount(Response):
@@ -52,8 +55,7 @@ class PredictResponse(Predictions, RowsResponse):
     output: str | None = None
 
 
-class UpdateOptions(Naming, Weighted, UploadOptions):
-    dataset: Key | None = Field(None, description="A stored data set, in place of `data`")
+class UpdateOptions(Naming, Weighted, RowOptions):
     target: PerRow | None = Field(
         None, description="For a KNN model; by default the column that it was fitted with"
     )
@@ -65,7 +67,7 @@ class NameOptions(Naming):
 
 class ListOptions(PageOptions):
     name: Key | None = None
-    kind: Key | None = None
+    kind: Annotated[str, one_of(*ALGORITHMS, "outliers", "knn")] | None = None
 
 
 class ModelSummary(Response):

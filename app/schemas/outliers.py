@@ -6,11 +6,11 @@ from pydantic import Field, model_validator
 
 from app.engine.outliers.detectors import DETECTORS
 from app.schemas.common import Cell, FitResponse, NeighborOptions, Response
-from app.schemas.values import Auto, Neighbours, NotBoolean, Share, one_of
+from app.schemas.values import Auto, NeighborCount, NotBoolean, Share, one_of
 
 
 class OutliersOptions(NeighborOptions):
-    k: Neighbours | Auto = Field(
+    k: NeighborCount | Auto = Field(
         "auto", description="`auto` takes each row's largest LOF over a range of k"
     )
     method: Annotated[str, one_of(*DETECTORS)] = Field(
@@ -46,7 +46,8 @@ class Explanation(Response):
 
 class OutliersResponse(FitResponse):
     method: str
-    k: list[int] = Field(description="Every k that was used")
+    k: int = Field(description="The largest of `ks`")
+    ks: list[int] = Field(description="Every k that was used")
     threshold: float
     scores: list[float | None] = Field(description="Higher is stranger")
     outliers: list[int] = Field(description="Row positions, strangest first")

@@ -1,5 +1,6 @@
 """What a use case is given, and what it gives back."""
 
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,15 +9,14 @@ from app.engine.kernels.jit import Matrix
 from app.errors import Notice, Unusable
 from app.registry.entries import Model
 from app.registry.registry import Registry
-from app.schemas.common import FileOptions
+from app.schemas.common import READING, UploadOptions
 from app.services.picture import Picture
 from app.sources.files import Source, open_source
 from app.sources.runner import Sources
 from app.store.entries import Entry
 from app.tables.formats import Content, read_table
+from app.tables.per_row import check_length
 from app.tables.table import Reading, Table
-
-_READING = ("delimiter", "decimal", "header", "sheet", "columns")
 
 
 @dataclass
@@ -30,14 +30,9 @@ class Call:
     key: str = ""  # the id or name in the path
     notices: list[Notice] = field(default_factory=list)  # added to the answer's warnings
 
-    def reading(self, options: FileOptions) -> Reading:
+    def reading(self, options: UploadOptions) -> Reading:
         return Reading(
-            options.delimiter,
-            options.decimal,
-            options.header,
-            options.sheet,
-            options.columns,
-            self.max_bytes,
+            **{name: getattr(options, name) for name in READING}, max_bytes=self.max_bytes
         )
 
     def model(self, key: str) -> tuple[Entry, Model]:
@@ -48,8 +43,17 @@ class Call:
             raise Unusable("invalid_option", "Send `data` or name a `source`, not both.")
         return open_source(self.sources.roots.files_of(place), self.context)
 
-    def table(self, options: FileOptions, dataset: str | None, name: str = "data") -> Table:
+    def table(self, options: UploadOptions, dataset: str | None, name: str = "data") -> Table:
         """The rows sent as `name`, or else those of a stored data set."""
+        table = self._read(options, dataset, name)
+        if options.index is not None:
+            table = copy(table) if table.stored else table
+            table.index = options.index
+        if table.index is not None:
+            check_length(table.index, table, "index")
+        return table
+
+    def _read(self, options: UploadOptions, dataset: str | None, name: str) -> Table:
         if dataset is None and name in self.inputs:
             return read_table(self.inputs.pop(name), self.reading(options), self.context)
         if dataset is None:
@@ -60,7 +64,7 @@ class Call:
             )
         if name in self.inputs:
             raise Unusable("invalid_option", f"Send `{name}` or name a stored data set, not both.")
-        if name == "data" and not self.inputs and (late := options.given(*_READING)):
+        if name == "data" and not self.inputs and (late := options.given(*READING)):
             raise Unusable(
                 "invalid_option",
                 f"A stored data set is already read: give `{late[0]}` when you upload it.",

@@ -15,7 +15,8 @@ from app.engine.points import Points
 from app.errors import Notice
 from app.limits import check_result
 from app.registry.entries import Model
-from app.schemas.choose_k import ChooseKOptions, CompareOptions
+from app.schemas.choose_k import ChooseKOptions
+from app.schemas.compare_inits import CompareOptions
 from app.services.call import Answer, Call, Sheet
 from app.services.fitting import recipe_of
 from app.services.picture import Picture, picture_of
@@ -23,6 +24,7 @@ from app.tables.apply import Prepared
 from app.tables.per_row import sample_weights
 from app.tables.plan import Plan
 from app.tables.prepare import Preparer
+from app.tables.table import Table
 
 _SILHOUETTE_ROWS = 4000
 
@@ -30,7 +32,7 @@ _SILHOUETTE_ROWS = 4000
 def points_of(call: Call, options: ChooseKOptions | CompareOptions) -> tuple[Prepared, Points]:
     table = call.table(options, options.dataset)
     weights = sample_weights(table, options.sample_weight)
-    prepared = Preparer(table, recipe_of(options, "sample_weight"), call.context).prepare(
+    prepared = Preparer(table, recipe_of(options, table, "sample_weight"), call.context).prepare(
         weights=weights
     )
     prepared.make_room()
@@ -69,7 +71,7 @@ def describe_fit(
         **shown_centers(model),
         "clusters": [
             {name: values[j] for name, values in columns.items()}
-            for j in numbers.argsort().tolist()
+            for j in model.shown_order.tolist()
         ],
         "preparation": model.plan.describe(),
     }
@@ -97,7 +99,7 @@ def silhouette_of(
 
 
 def shown_centers(model: Model) -> dict[str, Any]:
-    arrays, steps, order = model.arrays, model.plan.steps, model.arrays["numbers"].argsort()
+    arrays, steps, order = model.arrays, model.plan.steps, model.shown_order
     centers = arrays["centers"][order]
     shown = {
         "center_columns": model.plan.column_names,
@@ -110,12 +112,14 @@ def shown_centers(model: Model) -> dict[str, Any]:
 
 
 def _segment_ends(model: Model) -> Matrix:
-    centers, reach = model.arrays["centers"], model.arrays["axes"] * model.arrays["halves"][:, None]
-    return np.stack([centers - reach, centers + reach], axis=1)[model.arrays["numbers"].argsort()]
+    centers, axes, halves = (
+        model.arrays[name][model.shown_order] for name in ("centers", "axes", "halves")
+    )
+    return np.stack([centers - axes * halves[:, None], centers + axes * halves[:, None]], axis=1)
 
 
 def center_picture(prepared: Prepared, model: Model) -> Picture:
-    centers = model.arrays["centers"][model.arrays["numbers"].argsort()]
+    centers = model.arrays["centers"][model.shown_order]
     return picture_of(
         prepared, centers=centers, ends=_segment_ends(model) if "axes" in model.arrays else None
     )
@@ -132,7 +136,7 @@ def center_extras(
     if "distances" in include:
         extras["distances"] = prepared.spread(np.sqrt(squared))
     if "center_distances" in include:
-        centers = model.arrays["centers"][model.arrays["numbers"].argsort()]
+        centers = model.arrays["centers"][model.shown_order]
         context.reserve(check_result(len(squared), len(centers), "center_distances"))
         extras["center_distances"] = prepared.spread(
             np.sqrt(squared_distances(prepared.matrix, centers, context))
@@ -141,9 +145,7 @@ def center_extras(
     if "memberships" in include and memberships is not None:
         context.reserve(check_result(len(squared), model.facts["k"], "memberships"))
         shares = memberships(prepared.matrix, model.arrays, context)
-        extras["memberships"] = prepared.spread(
-            shares.take(model.arrays["numbers"].argsort(), axis=1)
-        )
+        extras["memberships"] = prepared.spread(shares.take(model.shown_order, axis=1))
     return extras
 
 
@@ -153,6 +155,18 @@ def predict_centers(
     labels, squared = ALGORITHMS[model.kind].locate(prepared.matrix, model.arrays, context)
     body = {"labels": prepared.spread(model.arrays["numbers"][labels])}
     body |= center_extras(model, prepared, squared, ["distances", *include], context)
-    return Answer(
-        body, Sheet({"cluster": body["labels"], "distance": body["distances"]}, prepared.table)
-    )
+    return Answer(body, center_sheet(model, body, prepared.table))
+
+
+def center_sheet(model: Model, by_row: dict[str, Any], table: Table) -> Sheet:
+    results = {"cluster": by_row["labels"], "distance": by_row["distances"]}
+    for extra in ("center_distances", "memberships"):
+        for place, number in enumerate(np.sort(model.arrays["numbers"]) if extra in by_row else ()):
+            rows = by_row[extra]  # a list has None for each row that was dropped
+            column = (
+                rows[:, place]
+                if isinstance(rows, np.ndarray)
+                else [row and row[place] for row in rows]
+            )
+            results[f"{extra[:-1]}_{number}"] = column
+    return Sheet(results, table)

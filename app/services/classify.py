@@ -10,6 +10,7 @@ from app.engine.neighbors.voter import Candidate
 from app.errors import Unusable, quoted
 from app.registry.entries import Model, timestamp
 from app.schemas.classify import ClassifyOptions, TargetOptions
+from app.schemas.common import READING
 from app.services.call import Answer, Call, Sheet
 from app.services.fitting import about_rows, recipe_of, register, row_ids
 from app.services.left_out import left_out_figures
@@ -23,27 +24,16 @@ from app.services.neighbor_models import (
 )
 from app.services.targets import Target, target_of
 from app.tables.apply import Prepared, apply_plan
-from app.tables.encode import encode_for
 from app.tables.prepare import Preparer
 
-_FOR_ANY_PREDICTION = {
-    "format",
-    "timeout",
-    "id_column",
-    "index",
-    "delimiter",
-    "decimal",
-    "header",
-    "sheet",
-    "columns",
-}
+_FOR_ANY_PREDICTION = {*READING, "format", "timeout", "id_column", "index"}
 
 
 def classify(call: Call, options: ClassifyOptions) -> Answer:
     if options.model_id is not None:
         return _with_registered_model(call, options, options.model_id)
     table, context = call.table(options, options.dataset), call.context
-    target, recipe = target_of(table, options), recipe_of(options, "target")
+    target, recipe = target_of(table, options), recipe_of(options, table, "target")
     preparer = Preparer(table, recipe, context)
     prepared, places, dropped = prepare_training(
         preparer, recipe, target, options.reduce, options.seed, context
@@ -82,7 +72,7 @@ def _answer_queries(call: Call, options: ClassifyOptions, model: Model) -> Answe
         else options.model_copy(update=dict.fromkeys(("columns", "index", "id_column")))
     )
     queries = call.table(own, options.queries_dataset, "queries")
-    prepared = apply_plan(model.plan, encode_for(model.plan, queries), call.context)
+    prepared = apply_plan(model.plan, queries, call.context)
     answer = predict_neighbors(model, prepared, options.include, call.context)
     return replace(
         answer, body=answer.body | about_rows(prepared, row_ids(queries, model.plan, own))
@@ -93,10 +83,8 @@ def _answer_unlabelled(
     call: Call, options: ClassifyOptions, model: Model, prepared: Prepared, target: Target, ids: Any
 ) -> Answer:
     places = np.flatnonzero(prepared.select(np.isnan(target.values)))
-    rows, results = (
-        prepared.rows(places),
-        [None] * prepared.table.n_rows * (options.format == "csv"),
-    )
+    rows = prepared.rows(places)
+    results = [None] * prepared.table.n_rows * (options.format == "csv")
     if len(places):
         queries = replace(prepared, matrix=prepared.matrix[places], kept=None)
         body = predict_neighbors(model, queries, options.include, call.context).body
@@ -140,7 +128,7 @@ def _with_registered_model(call: Call, options: ClassifyOptions, key: str) -> An
         call,
         options,
         model,
-        replace(answer, body=about | answer.body | {"n_rows": model.facts["n_rows"]}),
+        replace(answer, body=about | answer.body),
     )
 
 

@@ -21,11 +21,12 @@ from app.errors import Notice, Unusable, quoted
 from app.limits import check_result
 from app.registry.entries import Model
 from app.schemas.cluster import ClusterOptions
-from app.services.call import Answer, Call, Sheet
+from app.services.call import Answer, Call
 from app.services.center_models import (
     center_extras,
     center_model,
     center_picture,
+    center_sheet,
     describe_fit,
     doubts,
     silhouette_of,
@@ -53,7 +54,7 @@ def cluster(call: Call, options: ClusterOptions) -> Answer:
     table, context = call.table(options, options.dataset), call.context
     weights = sample_weights(table, options.sample_weight)
     preparer = Preparer(
-        table, recipe_of(options, "sample_weight", "compare_to", "init_labels"), context
+        table, recipe_of(options, table, "sample_weight", "compare_to", "init_labels"), context
     )
     whole = prepared = preparer.prepare(weights=weights)
     notices: list[Notice] = []
@@ -87,11 +88,7 @@ def cluster(call: Call, options: ClusterOptions) -> Answer:
         **_describe(options, prepared, result, model, ids, context),
         **extras,
     }
-    sheet = (
-        Sheet({"cluster": by_row["labels"], "distance": by_row["distances"]}, table)
-        if options.format == "csv"
-        else None
-    )
+    sheet = center_sheet(model, by_row, table) if options.format == "csv" else None
     body = (
         register(call, options, model)
         | body
@@ -193,5 +190,5 @@ def _describe(
         counts = cross_table(
             result.labels, prepared.select(cells.levels.codes), (k, len(cells.levels.keys))
         )
-        body["comparison"] = comparison(cells, counts[model.arrays["numbers"].argsort()])
+        body["comparison"] = comparison(cells, counts[model.shown_order])
     return body

@@ -12,7 +12,6 @@ from app.errors import Notice, Unusable, listed
 from app.registry.entries import Model
 from app.tables.apply import Prepared, apply_plan
 from app.tables.cells import Cells
-from app.tables.encode import encode_for
 from app.tables.per_row import per_row
 from app.tables.roles import MOST_LEVELS
 from app.tables.table import Table
@@ -23,11 +22,10 @@ def against_earlier(
 ) -> Counts:
     """How many rows of each new cluster the earlier model would put in each of its own."""
     table = prepared.table
-    again = apply_plan(earlier.plan, encode_for(earlier.plan, table), context)
+    again = apply_plan(earlier.plan, table, context)
     old = np.full(table.n_rows, -1, np.int32)
-    if len(again.matrix):
-        locate = ALGORITHMS[earlier.kind].locate
-        old[again.rows(slice(None))] = locate(again.matrix, earlier.arrays, context)[0]
+    locate = ALGORITHMS[earlier.kind].locate
+    old[again.rows(slice(None))] = locate(again.matrix, earlier.arrays, context)[0]
     return cross_table(labels, prepared.select(old), (k, earlier.facts["k"]))
 
 
@@ -58,9 +56,13 @@ def known_groups(table: Table, column: str) -> Cells:
 
 
 def comparison(cells: Cells, counts: Counts) -> dict[str, Any]:
+    """Groups go from the commonest down, and equals by their first row."""
+    codes, groups = cells.levels.codes, cells.levels.values
+    first_rows = np.unique(codes[codes >= 0], return_index=True)[1]
+    order = np.lexsort((first_rows, -counts.sum(axis=0)))
     return {
         "column": cells.name,
-        "groups": cells.levels.values,
-        "counts": counts.tolist(),
+        "groups": [groups[place] for place in order],
+        "counts": counts[:, order].tolist(),
         "adjusted_rand_index": adjusted_rand_index(counts),
     }

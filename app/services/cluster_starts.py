@@ -96,14 +96,14 @@ def _from_caller(
         return None
     if (
         idle := given[1:]
-        + options.given("init", "effort")
+        + options.given("init", "effort", "align_to")
         + options.given("n_init") * (options.sample_size is None)
     ):
         raise Unusable(
             "invalid_option", f"`{idle[0]}` has no effect when `{given[0]}` gives the start."
         )
     if options.init_labels is None:
-        centers = _given_centers(call, prepared.plan)
+        centers = _given_centers(call, options, prepared.plan)
     else:
         centers = _labelled_centers(options.init_labels, prepared, points)
     if options.k not in ("auto", len(centers)) or len(centers) > MAX_K:
@@ -130,9 +130,10 @@ def _labelled_centers(given: str | list[Any], prepared: Prepared, points: Points
     return centers[order]
 
 
-def _given_centers(call: Call, plan: Plan) -> Matrix:
+def _given_centers(call: Call, options: ClusterOptions, plan: Plan) -> Matrix:
     """Centres in the form that responses give, in the prepared space."""
-    table = read_table(call.inputs["centers"], Reading(max_bytes=call.max_bytes), call.context)
+    reading = Reading(options.delimiter, options.decimal, max_bytes=call.max_bytes)
+    table = read_table(call.inputs["centers"], reading, call.context)
     if table.named and plan.named and plan.features[0].kind != "grid":
         positions = [table.position(name, "centers") for name in plan.column_names]
     elif table.width == plan.width:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from app.engine.kmeans.compare import repeat_fit
-from app.schemas.choose_k import CompareOptions
+from app.schemas.compare_inits import CompareOptions
 from app.services.call import Answer, Call, Sheet
 from app.services.center_models import center_model, points_of, shown_centers
 from app.services.fitting import about_rows

@@ -14,12 +14,18 @@ from app.engine.validation.scores import SCORINGS, Scoring
 from app.engine.validation.splits import Folds
 from app.errors import Unusable
 from app.limits import check_result
-from app.schemas.classify import CrossValidateOptions
+from app.schemas.cross_validate import SPLITTERS, CrossValidateOptions
 from app.services.call import Answer, Call
+from app.services.confusion import confusion
 from app.services.cross_validate_kmeans import cross_validate_kmeans
 from app.services.fitting import about_rows, recipe_of, register, row_ids
-from app.services.folding import SPLITTERS, Design, design_folds, summarize_trials, trials_sheet
-from app.services.left_out import confusion
+from app.services.folding import (
+    Design,
+    check_largest_k,
+    design_folds,
+    summarize_trials,
+    trials_sheet,
+)
 from app.services.neighbor_models import (
     fit_voter,
     neighbor_model,
@@ -112,7 +118,7 @@ def cross_validate(call: Call, options: CrossValidateOptions) -> Answer:
     if options.model == "kmeans":
         return cross_validate_kmeans(call, options)
     table, context = call.table(options, options.dataset), call.context
-    target, recipe = target_of(table, options), recipe_of(options, "target", *SPLITTERS)
+    target, recipe = target_of(table, options), recipe_of(options, table, "target", *SPLITTERS)
     name = options.scoring or ("accuracy" if target.classes else "r2")
     scoring = SCORINGS[name]
     if scoring.for_classes != bool(target.classes):
@@ -187,11 +193,7 @@ def _strata(values: Vector, classes: bool) -> Any:
 def _candidates(options: CrossValidateOptions, design: Design) -> list[Candidate]:
     largest = min(folds.fewest_training_rows for folds in design.rounds)
     ks = None if isinstance(options.k, str) else sorted(set(options.k))
-    if ks and ks[-1] > largest:
-        raise Unusable(
-            "too_few_rows",
-            f"k is {ks[-1]}, but a fold trains on {largest} rows, so the largest k is {largest}.",
-        )
+    check_largest_k(ks[-1] if ks else 0, largest, "rows")
     return grid(
         ks,
         None if isinstance(options.weights, str) else list(dict.fromkeys(options.weights)),

@@ -9,12 +9,11 @@ from app.engine.kmeans.nearest import nearest_centers
 from app.engine.kmeans.starts.common import Tuning
 from app.engine.points import Points, distinct_rows
 from app.engine.validation.scores import prediction_strength
-from app.errors import Unusable
-from app.schemas.classify import CrossValidateOptions
+from app.schemas.cross_validate import SPLITTERS, CrossValidateOptions
 from app.services.call import Answer, Call
 from app.services.center_models import center_model
 from app.services.fitting import about_rows, recipe_of, register
-from app.services.folding import SPLITTERS, design_folds, summarize_trials, trials_sheet
+from app.services.folding import check_largest_k, design_folds, summarize_trials, trials_sheet
 from app.tables.prepare import Preparer
 
 _STRONG = 0.8  # the threshold that Tibshirani and Walther advise
@@ -22,15 +21,8 @@ _QUICK = Method(tuning=Tuning("fast"))
 
 
 def cross_validate_kmeans(call: Call, options: CrossValidateOptions) -> Answer:
-    idle = options.given("target", "task", "class_weight", "reduce", "weights", "scoring")
-    if (
-        idle := idle
-        + ["metric"] * (options.metric == "manhattan")
-        + ["folds"] * (options.folds == "loo")
-    ):
-        raise Unusable("invalid_option", f"That value of `{idle[0]}` is for `model=knn` only.")
     table, context = call.table(options, options.dataset), call.context
-    preparer = Preparer(table, recipe_of(options, *SPLITTERS), context)
+    preparer = Preparer(table, recipe_of(options, table, *SPLITTERS), context)
     whole = preparer.prepare()
     n = len(whole.matrix)
     design = design_folds(options, whole, np.arange(n), np.zeros(n, np.int32), context)
@@ -42,11 +34,7 @@ def cross_validate_kmeans(call: Call, options: CrossValidateOptions) -> Answer:
         if isinstance(options.k, str)
         else sorted(set(options.k))
     )
-    if ks[-1] > largest:
-        raise Unusable(
-            "too_few_rows",
-            f"k is {ks[-1]}, but a fold trains on {largest} distinct rows, so the largest k is {largest}.",
-        )
+    check_largest_k(ks[-1], largest, "distinct rows")
 
     def fit(rows: Data, k: int, method: Method = _QUICK) -> Clustering:
         points = Points.of(rows, context, spherical=options.metric == "cosine")

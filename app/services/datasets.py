@@ -10,7 +10,6 @@ from app.schemas.common import Options, UploadOptions
 from app.services.call import Answer, Call
 from app.store.entries import Entry
 from app.tables.cells import Cells
-from app.tables.per_row import check_length
 from app.tables.roles import Choices, assign_roles, found_role
 from app.tables.table import Table
 
@@ -19,9 +18,7 @@ _PREVIEW_ROWS, _PREVIEW_COLUMNS = 5, 50
 
 def add_dataset(call: Call, options: UploadOptions) -> Answer:
     table = call.table(options, None)
-    if options.index is not None:
-        check_length(options.index, table, "index")
-    table.index, table.stored = options.index, True
+    table.stored = True
     columns, notices = _roles(table)
     summary = {
         "n_rows": table.n_rows,

@@ -1,19 +1,16 @@
 """The steps that every fit shares."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
 
-from app.engine.context import Context
-from app.engine.neighbors.index import NeighborIndex
 from app.errors import Notice, NotReady, StoreFull
 from app.registry.entries import Model, timestamp
-from app.schemas.common import DataOptions, FitOptions, PreparationOptions
+from app.schemas.common import FitOptions, PreparationOptions, RowOptions
 from app.services.call import Call
 from app.tables.apply import Prepared
 from app.tables.cells import Cells
-from app.tables.per_row import check_length
+from app.tables.per_row import column_or_list
 from app.tables.plan import Plan
 from app.tables.prepare import Recipe
 from app.tables.roles import Choices
@@ -22,10 +19,13 @@ from app.tables.table import Table
 UNREGISTERED: dict[str, Any] = {"model_id": None, "expires_at": None}
 
 
-def recipe_of(options: PreparationOptions, *claims: str) -> Recipe:
+def recipe_of(options: PreparationOptions, table: Table, *claims: str) -> Recipe:
     """`claims` are the route's options that may name a column, which is then no feature."""
-    claimed: Mapping[str, str] = {
-        option: column for option in claims if isinstance(column := getattr(options, option), str)
+    given = {option: value for option in claims if (value := getattr(options, option)) is not None}
+    claimed = {
+        option: name
+        for option, name in given.items()
+        if isinstance(column_or_list(table, name), str)
     }
     choices = Choices(
         options.features,
@@ -44,11 +44,10 @@ def recipe_of(options: PreparationOptions, *claims: str) -> Recipe:
     )
 
 
-def row_ids(table: Table, plan: Plan, options: DataOptions) -> Any:
+def row_ids(table: Table, plan: Plan, options: RowOptions) -> Any:
     """What the caller calls each row, if anything."""
-    if options.index is not None and options.id_column is None:
-        check_length(options.index, table, "index")
-        return options.index
+    if table.index is not None and options.id_column is None:
+        return table.index
     if options.id_column is not None:
         position: int | None = table.position(options.id_column, "id_column")
     else:
@@ -58,7 +57,7 @@ def row_ids(table: Table, plan: Plan, options: DataOptions) -> Any:
             else table.find(plan.id_column)
         )
     if position is None:
-        return table.index
+        return None
     cells = Cells(table, position)
     typed = table.as_typed(position)
     if typed.dtype.is_numeric():
@@ -96,16 +95,3 @@ def register(call: Call, options: FitOptions, model: Model) -> dict[str, Any]:
         )
         return UNREGISTERED
     return {"model_id": entry.id, "expires_at": timestamp(entry.expires_at)}
-
-
-def index_arrays(index: NeighborIndex) -> dict[str, Any]:
-    return {"locations": index.locations, "location_of": index.location_of}
-
-
-def index_of(model: Model, context: Context) -> NeighborIndex:
-    """A model keeps its index; one that was loaded builds it when first asked."""
-    if "index" not in model.derived:
-        locations, location_of = model.arrays["locations"], model.arrays["location_of"]
-        model.derived["index"] = NeighborIndex(locations[location_of], model.plan.metric, context)
-    index: NeighborIndex = model.derived["index"]
-    return index

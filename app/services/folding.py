@@ -17,12 +17,10 @@ from app.engine.validation.splits import (
     time_folds,
 )
 from app.errors import Notice, Unusable
-from app.schemas.classify import CrossValidateOptions
+from app.schemas.cross_validate import CrossValidateOptions
 from app.services.call import Sheet
 from app.tables.apply import Prepared
 from app.tables.per_row import per_row
-
-SPLITTERS = ("fold_column", "group_column", "time_column")
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ def design_folds(
     strata: Labels,
     context: Context,
 ) -> Design:
-    splitter = _splitter(options)
+    splitter = options.splitter
     rng, notices = np.random.default_rng(options.seed), []
     marks = _marks(options, splitter, prepared, rows) if splitter else np.empty(0)
     if splitter == "group_column":
@@ -77,20 +75,6 @@ def design_folds(
         rng,
     )
     return Design(rows[rest], rows[aside], rounds, options.folds == "loo" and not splitter, notices)
-
-
-def _splitter(options: CrossValidateOptions) -> str:
-    splitters = options.given(*SPLITTERS)
-    if len(splitters) > 1:
-        raise Unusable("invalid_option", f"Give `{splitters[0]}` or `{splitters[1]}`, not both.")
-    fixed = options.folds == "loo" or splitters in (["fold_column"], ["time_column"])
-    if options.repeats > 1 and fixed:
-        raise Unusable(
-            "invalid_option", "`repeats` needs shuffled folds; these would be the same every time."
-        )
-    if splitters == ["fold_column"] and options.given("folds"):
-        raise Unusable("invalid_option", "`folds` has no effect with `fold_column`.")
-    return splitters[0] if splitters else ""
 
 
 def _marks(
@@ -161,3 +145,11 @@ def trials_sheet(results: list[dict[str, Any]]) -> Sheet:
     return Sheet.of_records(
         [{name: value for name, value in result.items() if name != "scores"} for result in results]
     )
+
+
+def check_largest_k(k: int, largest: int, rows: str) -> None:
+    if k > largest:
+        raise Unusable(
+            "too_few_rows",
+            f"k is {k}, but a fold trains on {largest} {rows}, so the largest k is {largest}.",
+        )

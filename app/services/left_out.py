@@ -4,29 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from app.engine.agreement import cross_table
 from app.engine.context import Context
-from app.engine.kernels.jit import Matrix, Vector
+from app.engine.kernels.jit import Matrix
 from app.engine.neighbors.tuning import grid, held_out_rows
 from app.engine.neighbors.voter import Candidate, Voter
 from app.engine.validation.scores import SCORINGS
+from app.services.confusion import confusion
 
-_MOST_CONFUSED = 500  # classes
 _BATCHES = 10
-
-
-def confusion(
-    classes: list[Any] | None, actual: Vector, predicted: Vector
-) -> dict[str, Any] | None:
-    if not classes or len(classes) > _MOST_CONFUSED:
-        return None
-    true, guessed = (
-        np.nan_to_num(values, nan=-1).astype(np.int32) for values in (actual, predicted)
-    )
-    return {
-        "classes": classes,
-        "counts": cross_table(true, guessed, (len(classes), len(classes))).tolist(),
-    }
 
 
 def left_out_figures(

@@ -13,7 +13,6 @@ from app.services.kinds import KINDS
 from app.services.source_predict import predict_source
 from app.store.entries import Entry
 from app.tables.apply import apply_plan
-from app.tables.encode import encode_for
 from app.tables.formats import Upload
 
 
@@ -27,7 +26,7 @@ def predict(call: Call, options: PredictOptions) -> Answer:
     if options.source is not None:
         return Answer({"model_id": entry.id} | predict_source(call, options, model))
     table = call.table(options, options.dataset)
-    prepared = apply_plan(model.plan, encode_for(model.plan, table), call.context)
+    prepared = apply_plan(model.plan, table, call.context)
     answer = kind.predict(model, prepared, options.include, call.context)
     about = about_rows(prepared, row_ids(table, model.plan, options))
     return Answer({"model_id": entry.id, **answer.body, **about}, answer.sheet)

@@ -17,7 +17,7 @@ from app.errors import Unusable
 from app.limits import check_result
 from app.registry.entries import Model
 from app.services.call import Answer, Sheet
-from app.services.fitting import index_arrays, index_of
+from app.services.indexes import index_arrays, index_of
 from app.services.targets import Target
 from app.tables.apply import Prepared
 from app.tables.plan import spans

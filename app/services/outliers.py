@@ -15,7 +15,8 @@ from app.registry.entries import Model
 from app.schemas.outliers import OutliersOptions
 from app.services.call import Answer, Call, Sheet
 from app.services.explanations import explain
-from app.services.fitting import about_rows, index_arrays, index_of, recipe_of, register, row_ids
+from app.services.fitting import about_rows, recipe_of, register, row_ids
+from app.services.indexes import index_arrays, index_of
 from app.services.picture import picture_of
 from app.tables.apply import Prepared
 from app.tables.prepare import Preparer
@@ -23,12 +24,10 @@ from app.tables.prepare import Preparer
 
 def outliers(call: Call, options: OutliersOptions) -> Answer:
     table, context = call.table(options, options.dataset), call.context
-    prepared = Preparer(table, recipe_of(options), context).prepare()
+    prepared = Preparer(table, recipe_of(options, table), context).prepare()
     ids = row_ids(table, prepared.plan, options)
-    index, detector = (
-        NeighborIndex(prepared.matrix, options.metric, context),
-        DETECTORS[options.method],
-    )
+    index = NeighborIndex(prepared.matrix, options.metric, context)
+    detector = DETECTORS[options.method]
     ks = detector.ks(options.k if isinstance(options.k, int) else None, len(index))
     check_neighbors(len(index), int(ks[-1]))
     context.expect(len(index) * index.least_query_work)
@@ -52,7 +51,11 @@ def outliers(call: Call, options: OutliersOptions) -> Answer:
         derived={"index": index, "learnt": learnt},
     )
     answer, strangest = _answer(prepared, scores, threshold)
-    body = register(call, options, model) | {"method": options.method, "k": ks} | answer.body
+    body = (
+        register(call, options, model)
+        | {"method": options.method, "k": facts["k"], "ks": ks}
+        | answer.body
+    )
     body["explanations"] = explain(prepared, index, strangest, scores, ids, context)
     body["preparation"] = prepared.plan.describe()
     picture = picture_of(prepared, always=strangest) if options.format == "html" else None

@@ -53,9 +53,8 @@ def picture_of(
 
     points = flatten(matrix[places])
     if plan.width == 1:
-        points[:, 1] = rng.uniform(
-            -1, 1, len(points)
-        )  # only so that the rows do not hide each other
+        # Only so that the rows do not hide each other.
+        points[:, 1] = rng.uniform(-1, 1, len(points))
     return Picture(
         prepared.rows(places),
         points,

@@ -77,7 +77,7 @@ def cluster_source(call: Call, options: ClusterOptions, earlier: Model | None) -
         drawn = sum(len(labels) for labels, _ in found.get("drawn", ()))
         body["estimated"] = ["median"] * (0 < drawn < model.facts["n_rows"])
         if cells is not None:
-            body["comparison"] = comparison(cells, found["groups"][numbers.argsort()])
+            body["comparison"] = comparison(cells, found["groups"][model.shown_order])
         if output is not None:
             with context.stage("writing", 0.85, 1):
                 task = Prediction(model, options.include, data.view.plan.id_column, output)

@@ -23,7 +23,6 @@ from app.sources.planning import Draft, draft_plan, finish_plan
 from app.sources.shards import Shards, View
 from app.tables.apply import Prepared, apply_plan
 from app.tables.encode import encode_for
-from app.tables.per_row import sample_weights
 from app.tables.plan import Plan
 
 
@@ -41,14 +40,11 @@ class Sharded:
     @cached_property
     def sample(self) -> Prepared:
         """Rows drawn evenly from all parts."""
-        plan = self.view.plan
-        prepared = apply_plan(plan, encode_for(plan, self.draft.sample), self.context)
-        rows = prepared.rows(np.arange(len(prepared.matrix)))
-        return prepared.narrowed(np.flatnonzero(np.isin(rows, self.draft.drawn)))
+        return apply_plan(self.view.plan, self.draft.sample, self.context).among(self.draft.drawn)
 
     @cached_property
     def sample_points(self) -> Points:
-        weights = self.sample.select(sample_weights(self.sample.table, self.view.weight_column))
+        weights = self.view.weights(self.sample)
         if weights is None or not weights.any():
             weights = np.ones(len(self.sample.matrix))
         if len(self.draft.drawn) < self.source.n_rows:
@@ -84,11 +80,8 @@ class Sharded:
                     summary, found, method, np.random.default_rng(self.seed), context
                 )
             start = np.resize(rough.centers, (k, summary.width))
-            if (
-                found == k
-                and summary.n == self.source.n_rows
-                and self.source.n_rows == len(self.draft.drawn)
-            ):
+            if found == k and summary.n == len(self.draft.drawn) == self.source.n_rows:
+                # The summary was all rows, so that was the whole fit.
                 stopping, settled = Stopping(0), (rough.n_iter, rough.converged)
         with context.stage("iterating", 0.6, 1):
             partition = ShardedPartition(self.shards, self.view, start, context)
@@ -102,21 +95,25 @@ def sharded(
 ) -> Iterator[Sharded]:
     """`earlier` is another plan whose columns are needed too."""
     assert options.source is not None
-    if isinstance(options.sample_weight, list):
-        raise Unusable("not_for_source", "With `source`, `sample_weight` names a column.")
     claims = [name for name in ("sample_weight", "compare_to") if hasattr(options, name)]
-    recipe, weights, context = recipe_of(options, *claims), options.sample_weight, call.context
-    source = call.source(options.source)
+    source, weights, context = call.source(options.source), options.sample_weight, call.context
+    recipe = recipe_of(options, source.head(), *claims)
+    if weights is not None and "sample_weight" not in recipe.choices.claimed:
+        raise Unusable("not_for_source", "With `source`, `sample_weight` names a column.")
+    assert not isinstance(weights, list)
     with call.sources.runner(context) as runner:
         with context.stage("sampling", 0, 0.15):
             draft = draft_plan(source, recipe, runner)
         sample = draft.sample
-        named = [*recipe.choices.claimed.values(), *filter(None, [draft.plan.id_column])]
+        named = [*recipe.choices.claimed.values()]
+        if draft.plan.id_column is not None:
+            named.append(draft.plan.id_column)
         positions = draft.positions + [sample.position(name, "source") for name in named]
         if earlier is not None:
             positions += encode_for(earlier, source.head()).positions
         source = source.only(positions)
         k = getattr(options, "k", None)
+        # A row has a float32 bound for each 16 centres, up to 64; three weigh as much as a column.
         bounds = min(k // 16, 64) // 3 if isinstance(k, int) else 2
         shards = runner.shards(source, draft.plan.width + bounds, keep=True)
         with context.stage("measuring", 0.15, 0.3):

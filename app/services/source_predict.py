@@ -16,6 +16,7 @@ from app.services.call import Call
 from app.services.kinds import KINDS
 from app.services.source_review import Findings, add_findings
 from app.services.targets import class_order
+from app.sources.files import Source
 from app.sources.output import Output, claimed
 from app.sources.shards import Shard
 from app.tables.apply import Prepared
@@ -60,14 +61,12 @@ class Prediction:
             elif column.dtype == pl.Float64:
                 found["sum"] = float(column.to_numpy().sum())
         if self.output is not None:
-            self.output.write(shard.part.start, self._placed(results, prepared, shard.part.start))
+            self.output.write(shard.part.start, self._placed(results, prepared, shard.part))
         return found
 
     def _results(self, prepared: Prepared, context: Context) -> pl.DataFrame:
         """For the rows that were kept."""
         columns = _columns(self.model, self.include)
-        if not len(prepared.matrix):
-            return pl.DataFrame(schema=columns)
         predict = KINDS[self.model.kind].predict
         answer = predict(self.model, replace(prepared, kept=None), self.include, context)
         assert answer.sheet is not None
@@ -76,8 +75,8 @@ class Prediction:
             pl.Series(name, values[name], dtype, strict=False) for name, dtype in columns.items()
         )
 
-    def _placed(self, results: pl.DataFrame, prepared: Prepared, first_row: int) -> pl.DataFrame:
-        table = prepared.table
+    def _placed(self, results: pl.DataFrame, prepared: Prepared, part: Source) -> pl.DataFrame:
+        table, first_row = prepared.table, part.start
         numbers = pl.DataFrame({"row": np.arange(first_row, first_row + table.n_rows)})
         if prepared.kept is None:
             results = numbers.hstack(results)
@@ -86,8 +85,8 @@ class Prediction:
             results = numbers.join(kept, "row", "left", maintain_order="left")
         results = results.rename(lambda name: RESULT_PREFIX + name)
         if self.id_column is not None and self.id_column not in results.columns:
-            ids = table.column(table.position(self.id_column, "id_column"))
-            results.insert_column(1, ids)
+            position = table.position(self.id_column, "id_column")
+            results.insert_column(1, table.column(position).alias(list(part.schema)[position]))
         return results
 
 

@@ -38,10 +38,8 @@ class Review:
     groups: tuple[str, list[str]] | None = None  # a column to compare with, and its levels' keys
 
     def __call__(self, shard: Shard, context: Context) -> Findings:
-        prepared, partition = (
-            shard.loaded(self.view, context)[0],
-            shard.partition(self.view, self.centers, context),
-        )
+        prepared = shard.loaded(self.view, context)[0]
+        partition = shard.partition(self.view, self.centers, context)
         found: Findings = {"flaws": prepared.flaws}
         if partition is None:
             return found

@@ -11,7 +11,7 @@ from app.errors import Unusable, quoted
 from app.schemas.classify import TargetOptions
 from app.tables.apply import LARGEST
 from app.tables.cells import Cells
-from app.tables.per_row import per_row
+from app.tables.per_row import column_or_list, per_row
 from app.tables.table import Table
 
 _FEW_VALUES = 30
@@ -39,6 +39,7 @@ def read_target(table: Table, given: str | list[Any] | None, task: str, balanced
             "missing_option",
             "`target` is required: the column to predict, or a value for each row.",
         )
+    given = column_or_list(table, given)
     cells = per_row(table, given, "target")
     column = cells.name if isinstance(given, str) else None
     if cells.kind == "vector":

@@ -13,15 +13,14 @@ from app.engine.neighbors.index import NeighborIndex
 from app.engine.points import Points
 from app.errors import Unusable, quoted
 from app.registry.entries import Model
-from app.schemas.common import DataOptions
 from app.schemas.models import UpdateOptions
 from app.services.call import Answer, Call
-from app.services.fitting import index_arrays, row_ids
+from app.services.fitting import row_ids
+from app.services.indexes import index_arrays
 from app.services.models import description
 from app.services.targets import class_order, read_target
 from app.tables.apply import Prepared, apply_plan
 from app.tables.cells import label_key
-from app.tables.encode import encode_for
 from app.tables.per_row import sample_weights
 
 
@@ -32,12 +31,16 @@ def update_model(call: Call, options: UpdateOptions) -> Answer:
             "invalid_option",
             f"A {quoted(model.kind)} model cannot be updated; k-means and KNN models can. Fit it again.",
         )
-    if idle := options.given("target" if model.kind == "kmeans" else "sample_weight"):
+    if idle := options.given(
+        *(("target", "id_column") if model.kind == "kmeans" else ("sample_weight",))
+    ):
         raise Unusable(
             "invalid_option", f"`{idle[0]}` has no effect on a {quoted(model.kind)} model."
         )
     table = call.table(options, options.dataset)
-    prepared = apply_plan(model.plan, encode_for(model.plan, table), call.context)
+    prepared = apply_plan(model.plan, table, call.context)
+    if not len(prepared.matrix):
+        raise Unusable("missing_value", "Every row has a gap, and this model drops such rows.")
     updated = (_with_moved_centers if model.kind == "kmeans" else _with_more_rows)(
         call, options, model, prepared
     )
@@ -86,7 +89,7 @@ def _with_more_rows(call: Call, options: UpdateOptions, model: Model, prepared: 
     numbers = np.concatenate([arrays["rows"], arrays["rows"][-1] + 1 + rows])
     ids = model.ids
     if ids is not None:
-        given = row_ids(table, model.plan, DataOptions(index=options.index))
+        given = row_ids(table, model.plan, options)
         more = pl.Series([None] * table.n_rows if given is None else given, strict=False).gather(
             rows
         )

@@ -86,10 +86,11 @@ def _merge(categorical: set[str], first: Census, later: Census) -> Census:
 def _witnesses(rows: _Rows, categorical: set[str]) -> _Rows:
     """Each column's first few different values, a gap among them, and the ends of a run of ids."""
     places = {0}
-    for column in rows.frame:
+    for name in rows.frame.columns:
+        column = rows.frame.get_column(name).alias("")
         if column.dtype.is_nested() or column.dtype == pl.Null:
             continue
-        numeric, named = column.dtype.is_numeric(), column.name in categorical
+        numeric, named = column.dtype.is_numeric(), name in categorical
         enough = MOST_LEVELS + 1 if named else 5 if numeric else 4 * FEW_LEVELS + 1
         firsts = column.head(_HEAD if enough > 5 else 64).arg_unique()
         places.update((firsts if len(firsts) >= enough else column.arg_unique()).head(enough))

@@ -14,8 +14,8 @@ from app.engine.context import Context
 from app.engine.kernels.jit import Indices
 from app.errors import Unreadable, Unusable, quoted
 from app.limits import check_shape
-from app.tables.formats.columnar import column_names, readable
-from app.tables.table import Table, fold
+from app.tables.formats.columnar import PANDAS_INDEX, column_names, index_position, readable
+from app.tables.table import Table, fold, nulls
 
 PART_CELLS = 1 << 21
 _FEWEST_ROWS = 512
@@ -29,31 +29,47 @@ class File:
     place: str
     first_row: int  # among all rows
     n_rows: int
-    spellings: dict[str, str]  # its own name for each column of the source that it has
+    positions: dict[str, int]  # of each column of the source that it has
 
-    def read(self, start: int, stop: int, schema: dict[str, pl.DataType]) -> pl.DataFrame:
+    def read(
+        self, start: int, stop: int, schema: dict[str, pl.DataType], exact: bool
+    ) -> pl.DataFrame:
         """Those of these rows, counted among all, that are in this file."""
         start, stop = max(start - self.first_row, 0), min(stop - self.first_row, self.n_rows)
-        columns = (
-            (pl.col(self.spellings[name]) if name in self.spellings else pl.repeat(None, pl.len()))
-            .cast(dtype)
-            .alias(name)
-            for name, dtype in schema.items()
-        )
+        own = {name: self.positions[name] for name in schema if name in self.positions}
         with readable(f"file {quoted(self.name, 200)}"):
-            rows = _scan(self.name, self.place).slice(start, stop - start)
-            frame = rows.select(columns).collect(engine="in-memory")
-        if len(frame) != stop - start:
-            raise Unreadable(
-                "source_changed", f"{quoted(self.name, 200)} changed while it was read."
+            # By position, since Polars takes some names for patterns.
+            rows = _scan(self.place).slice(start, stop - start).select(pl.nth(list(own.values())))
+            found = dict(zip(own, rows.collect(engine="in-memory"), strict=True)) if own else {}
+            if any(len(column) != stop - start for column in found.values()):
+                raise Unreadable(
+                    "source_changed", f"{quoted(self.name, 200)} changed while it was read."
+                )
+            return pl.DataFrame(
+                self._cast(found.get(name, nulls(stop - start)).alias(name), dtype, exact)
+                for name, dtype in schema.items()
             )
-        return frame
+
+    def _cast(self, column: pl.Series, dtype: pl.DataType, exact: bool) -> pl.Series:
+        cast = column.cast(dtype)
+        if (
+            exact
+            and dtype.is_float()
+            and column.dtype.is_integer()
+            and (cast.alias("").abs() >= 2**53).any()
+        ):
+            raise Unusable(
+                "out_of_range",
+                f"Column {quoted(column.name)} of {quoted(self.name, 200)} has whole numbers too long "
+                "for the floats that other files hold there. Give it one type, or `ignore` it.",
+            )
+        return cast
 
 
-def _scan(name: str, place: str) -> pl.LazyFrame:
+def _scan(place: str) -> pl.LazyFrame:
     """Folders called `column=value` give columns, as Hive and Spark write them."""
     rows = pl.scan_parquet(place, glob=False, hive_partitioning=False, credential_provider=None)
-    pairs = [unquote(folder).split("=", 1) for folder in name.split("/")[:-1] if "=" in folder]
+    pairs = [unquote(folder).split("=", 1) for folder in place.split("/")[:-1] if "=" in folder]
     own = rows.collect_schema() if pairs else ()
     return rows.with_columns(
         pl.lit(None if value == _NO_VALUE else value, pl.String).alias(key)
@@ -96,10 +112,10 @@ class Source:
         names = list(self.schema)
         wanted = tuple(names[position] for position in sorted(set(positions)))
         for file in self.files:
-            for name in (name for name in wanted if name not in file.spellings):
+            if lacking := [name for name in wanted if name not in file.positions]:
                 raise Unusable(
                     "missing_column",
-                    f"{quoted(file.name, 200)} lacks column {quoted(name)}, which other files have. "
+                    f"{quoted(file.name, 200)} lacks column {quoted(lacking[0])}, which other files have. "
                     "Leave out that file, or for a fit `ignore` the column.",
                 )
         return replace(self, wanted=wanted)
@@ -113,10 +129,11 @@ class Source:
         runs = [self.between(*rows) for rows in pairwise(cuts)]
         return [runs[first : first + each] for first in range(0, len(runs), each)]
 
-    def read(self) -> pl.DataFrame:
+    def read(self, exact: bool = True) -> pl.DataFrame:
+        """`exact` refuses a cast that would lose digits."""
         schema = {name: self.schema[name] for name in self.wanted}
         return (
-            pl.concat(file.read(self.start, self.stop, schema) for file in self.files)
+            pl.concat(file.read(self.start, self.stop, schema, exact) for file in self.files)
             .rechunk()
             .rechunk()
         )
@@ -126,7 +143,8 @@ class Source:
 
     def head(self) -> "SourceTable":
         """Enough rows to find columns by."""
-        return self.between(0, 100).table()
+        head = self.between(0, 100)
+        return SourceTable(head, head.read(exact=False), range(head.n_rows))
 
     def name_row(self, row: int) -> str:
         file = self.between(row, row + 1).files[0]
@@ -138,9 +156,10 @@ class SourceTable(Table):
 
     def __init__(self, source: Source, frame: pl.DataFrame, rows: Indices | range) -> None:
         self._source, self.rows = source, rows
-        unread = pl.Series(dtype=pl.Null).extend_constant(None, len(frame))
+        unread = nulls(len(frame))
         columns = [frame.get_column(name, default=unread) for name in source.schema]
         super().__init__(columns, column_names(list(source.schema)))
+        self.index_position = index_position(list(source.schema))
 
     @property
     def total_rows(self) -> int:
@@ -155,43 +174,50 @@ def open_source(places: dict[str, str], context: Context) -> Source:
 
     def look(name: str) -> tuple[int, pl.Schema]:
         with readable(f"file {quoted(name, 200)}"):
-            rows = _scan(name, places[name])
+            rows = _scan(places[name])
             return rows.select(pl.len().cast(pl.Int64)).collect().item(), rows.collect_schema()
 
     files, schema, total = list[File](), dict[str, pl.DataType](), 0
-    spellings: dict[tuple[tuple[str, pl.DataType], ...], dict[str, str]] = {}
+    layouts: dict[tuple[tuple[str, pl.DataType], ...], dict[str, int]] = {}
     for name, (n_rows, own) in zip(places, context.map(look, list(places)), strict=True):
         if n_rows:
-            if (key := tuple(own.items())) not in spellings:
-                spellings[key] = _merge_into(schema, own, name)
-            files.append(File(name, places[name], total, n_rows, spellings[key]))
+            if (key := tuple(own.items())) not in layouts:
+                layouts[key] = _merge_into(schema, own)
+            files.append(File(name, places[name], total, n_rows, layouts[key]))
             total += n_rows
+    if not all(PANDAS_INDEX in layout for layout in layouts.values()):
+        schema.pop(PANDAS_INDEX, None)  # pandas stores it for a filtered frame only
     if not total or not schema:
         raise Unusable("no_rows", "`source` has no rows.")
     check_shape(1, len(schema))
     source = Source(tuple(files), schema, {}, tuple(schema), 0, total, total)
-    cells = {column.name: _cells(column) for column in source.between(0, 100).read()}
+    cells = {column.name: _cells(column) for column in source.between(0, 100).read(exact=False)}
     return replace(source, cells=cells)
 
 
-def _merge_into(schema: dict[str, pl.DataType], own: pl.Schema, file: str) -> dict[str, str]:
-    known, spellings = {fold(name): name for name in schema if name not in own}, {}
-    for spelling, dtype in own.items():
+def _merge_into(schema: dict[str, pl.DataType], own: pl.Schema) -> dict[str, int]:
+    known, positions = {fold(name): name for name in schema if name not in own}, {}
+    for position, (spelling, dtype) in enumerate(own.items()):
         name = spelling if spelling in schema else known.pop(fold(spelling), spelling)
         dtype = pl.String() if isinstance(dtype, pl.Categorical | pl.Enum) else dtype
         if schema.setdefault(name, dtype) != dtype:
-            with readable(
-                f"column {quoted(name)} of {quoted(file, 200)}, whose type differs from the other files',"
-            ):
-                both = [pl.DataFrame(schema={name: each}) for each in (schema[name], dtype)]
-                schema[name] = pl.concat(both, how="vertical_relaxed").dtypes[0]
-        spellings[name] = spelling
-    return spellings
+            schema[name] = _common_type(schema[name], dtype)
+        positions[name] = position
+    return positions
+
+
+def _common_type(*dtypes: pl.DataType) -> pl.DataType:
+    try:
+        return pl.concat(
+            [pl.DataFrame(schema={"x": d}) for d in dtypes], how="vertical_relaxed"
+        ).dtypes[0]
+    except pl.exceptions.PolarsError:
+        return pl.String()
 
 
 def _cells(head: pl.Series) -> int:
     if head.dtype.is_numeric() or head.dtype.is_temporal():
         return 1
     if isinstance(head.dtype, pl.List | pl.Array):
-        return max([1, *(len(cell) for cell in head.drop_nulls())])
+        return max([1, *(len(cell) for cell in head if cell is not None)])
     return max(_TEXT_CELLS, int(head.estimated_size()) // len(head) // 8)

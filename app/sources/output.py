@@ -10,9 +10,8 @@ import polars as pl
 from obstore.exceptions import AlreadyExistsError
 
 from app.errors import KindredError, Unusable, quoted
-from app.sources.places import Roots, is_file, names_in, reaching, store_at
+from app.sources.places import UNFINISHED, Roots, is_file, names_in, reaching, store_at
 
-_CLAIM, _DONE = "_WRITING", "_SUCCESS"
 _PART = re.compile(r"part-\d{13}\.parquet")
 
 
@@ -26,7 +25,7 @@ class Output:
         content = io.BytesIO()
         results.write_parquet(content, compression="snappy")
         with reaching("output"):
-            store.head(f"{key}/{_CLAIM}")  # gone if the request has been given up
+            store.head(f"{key}/{UNFINISHED}")  # gone if the request has been given up
             store.put(f"{key}/part-{first_row:013}.parquet", content.getbuffer())
 
 
@@ -49,22 +48,22 @@ def claimed(roots: Roots, output: str | None, source: str) -> Iterator[Output | 
         if is_file(folder) or names_in(folder):
             raise taken
         try:
-            store.put(f"{key}/{_CLAIM}", b"", mode="create")
+            store.put(f"{key}/{UNFINISHED}", b"", mode="create")
         except AlreadyExistsError:
             raise taken from None
     try:
         with reaching("output"):
             if len(names_in(folder)) > 1:  # another request began and ended since the first look
-                store.delete(f"{key}/{_CLAIM}")
+                store.delete(f"{key}/{UNFINISHED}")
                 raise taken
         yield Output(folder)
         with reaching("output"):
-            store.put(f"{key}/{_DONE}", b"")
-            store.delete(f"{key}/{_CLAIM}")
+            store.put(f"{key}/_SUCCESS", b"")
+            store.delete(f"{key}/{UNFINISHED}")
     except BaseException as error:
         with suppress(KindredError), reaching("output"):
             if error is not taken:
-                store.delete(f"{key}/{_CLAIM}")
+                store.delete(f"{key}/{UNFINISHED}")
                 store.delete(
                     [f"{key}/{name}" for name in names_in(folder) if _PART.fullmatch(name)]
                 )

@@ -64,7 +64,7 @@ class ShardedPartition:
             step = self._shards.fold(partial(_step, self._view, centers), f"pass {self._passes}")
         moved = step.checksums != self._checksums
         self.centers, self.totals, self._checksums = centers, step.totals, step.checksums
-        return moved
+        return int(moved)
 
     def recount(self) -> Matrix:
         return self.totals
@@ -83,10 +83,8 @@ def _sift(
         return None
     if sieve is None:
         return [(points.data, points.weights)]
-    rough, rng = (
-        Partition(points, sieve.centers, context),
-        np.random.default_rng([seed, shard.part.start]),
-    )
+    rough = Partition(points, sieve.centers, context)
+    rng = np.random.default_rng([seed, shard.part.start])
     rows, weights = sieve.sift(points, rough.labels, rough.squared_distances(), new_state(rng))
     return [(points.data[rows], weights)]
 

@@ -16,7 +16,10 @@ from app.errors import NotFound, NotReady, TooLarge, Unusable, quoted
 from app.limits import MAX_FILES
 
 S3 = "s3://"
+UNFINISHED = "_WRITING"
+_PARTITIONS = re.compile(r"(?:/[^/=]+=[^/]*)+$")
 _WILDCARD = re.compile(r"[*?\[]")
+_COMPRESSED = (".parquet.gzip", ".parquet.snappy", ".parquet.zstd")  # named for their inner codec
 _HIDDEN = ("_", ".")  # where writers keep their notes
 _SUFFIXES = (".parquet", ".parq", ".pq", "")  # Hive and Athena write none
 
@@ -95,13 +98,12 @@ class Roots:
         base, pattern = self.pattern_of(source)
         found: dict[str, str] = {}
         with reaching("source"):
+            table = _PARTITIONS.sub("", base)
+            if table != base and names_in(f"{table}/_delta_log"):
+                _check_is_plain("_delta_log")
             for name in (_in_bucket if base.startswith(S3) else self._on_disk)(base, pattern):
                 place = posixpath.join(base, name) if name else base
-                if "_delta_log" in name.split("/"):
-                    raise Unusable(
-                        "invalid_option",
-                        "`source` is a Delta table, whose files also hold deleted rows. Export it as Parquet.",
-                    )
+                _check_is_plain(name)
                 if not name or _is_data(name, pattern):
                     resolved = self.resolve(place, "source")
                     if place.startswith(S3) or os.path.isfile(resolved):
@@ -109,7 +111,8 @@ class Roots:
                 if len(found) > MAX_FILES:
                     raise TooLarge("too_large", f"`source` has over {MAX_FILES:,} files.")
         if not found:
-            raise NotFound("not_found", f"There is no Parquet file at {quoted(source, 200)}.")
+            hint = " It was read as a glob, in which `[[]` stands for `[`." if "[" in source else ""
+            raise NotFound("not_found", f"There is no Parquet file at {quoted(source, 200)}.{hint}")
         return dict(
             sorted((name or posixpath.basename(base), place) for place, name in found.items())
         )
@@ -121,7 +124,8 @@ class Roots:
     def _on_disk(self, base: str, pattern: list[str]) -> Iterator[str]:
         """Links to folders are followed, once each and only within the roots."""
         if not os.path.isdir(base):
-            yield from [""] * (not pattern)
+            if not pattern:
+                yield ""
             return
         waiting, seen = [""], {base}
         while waiting:
@@ -132,8 +136,21 @@ class Roots:
                     yield name
                 elif _leads_to(name.split("/"), pattern):
                     resolved = self.resolve(entry.path, "source")
-                    waiting += [name + "/"] * (resolved not in seen)
-                    seen.add(resolved)
+                    if resolved not in seen:
+                        waiting.append(name + "/")
+                        seen.add(resolved)
+
+
+def _check_is_plain(name: str) -> None:
+    if "_delta_log" in name.split("/"):
+        raise Unusable(
+            "invalid_option",
+            "`source` is a Delta table, whose files also hold deleted rows. Export it as Parquet.",
+        )
+    if posixpath.basename(name) == UNFINISHED:
+        raise Unusable(
+            "invalid_option", f"`source` holds {quoted(name)}: it is an unfinished `output`."
+        )
 
 
 def _leads_to(folders: list[str], pattern: list[str]) -> bool:
@@ -175,7 +192,7 @@ def _is_data(name: str, pattern: list[str]) -> bool:
     if any(segment.startswith(_HIDDEN) for segment in segments):
         return False
     named_so = pattern and "." in pattern[-1] and fnmatchcase(segments[-1], pattern[-1])
-    is_parquet = posixpath.splitext(name)[1].lower() in _SUFFIXES
+    is_parquet = posixpath.splitext(name)[1].lower() in _SUFFIXES or name.endswith(_COMPRESSED)
     return bool(is_parquet or named_so) and _matches(segments, pattern)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from app.engine.context import Context
-from app.engine.kernels.jit import Indices, Matrix, Vector
+from app.engine.kernels.jit import Indices, Mask, Matrix, Vector
 from app.errors import Notice, Unusable
 from app.sources.census import sample_size, take_census
 from app.sources.files import Source, SourceTable
@@ -19,8 +19,6 @@ from app.tables.plan import Feature, Plan, Steps, spans
 from app.tables.prepare import Preparer, Recipe
 from app.tables.scaling import SCALERS
 
-_EXACT_SCALES = ("standard", "minmax")  # quartiles, like medians, are those of the sample
-
 
 @dataclass(frozen=True)
 class Draft:
@@ -30,6 +28,7 @@ class Draft:
     weight: float  # of all rows
     positions: list[int]  # of the columns that the plan reads
     advice: list[Notice]
+    flat: Mask  # by column: its quartiles coincide, so `robust` scales by its deviation
 
 
 def draft_plan(source: Source, recipe: Recipe, runner: Runner) -> Draft:
@@ -43,7 +42,9 @@ def draft_plan(source: Source, recipe: Recipe, runner: Runner) -> Draft:
         for option, name in found
         if option != "features" or not source.schema[name].is_numeric()
     }
-    ignored = {names[head.position(name, "ignore")] for name in choices.ignore}
+    ignored = {names[head.position(name, "ignore")] for name in choices.ignore} - {
+        name for _, name in found
+    }
     read = replace(
         source, wanted=tuple(name for name in names if name not in ignored) or source.wanted
     )
@@ -56,12 +57,31 @@ def draft_plan(source: Source, recipe: Recipe, runner: Runner) -> Draft:
     if size < len(drawn):  # categories have made the rows far wider
         sample, drawn = census.sample(source, size)
         preparer = Preparer(sample, recipe, runner.context)
-    prepared = preparer.prepare(drawn)
+    weights = sample_weights(sample, choices.claimed.get("sample_weight"))
+    if not _can_teach(preparer, drawn if weights is None else drawn[weights[drawn] > 0]):
+        drawn = np.arange(sample.n_rows)
+    prepared = preparer.prepare(drawn, weights)
+    flat = np.zeros(prepared.plan.width, np.bool_)
+    if preparer.scale == "robust":
+        flat = np.equal(*np.percentile(prepared.among(drawn).matrix, [25, 75], axis=0))
     for feature, span in spans(prepared.plan.features):
         if feature.kind == "category":  # those that only a witness has are not unseen
             prepared.plan.steps.unit[span] = 1 / recipe.categorical_weight
     positions = preparer.source.positions
-    return Draft(prepared.plan, sample, drawn, census.weight, positions, prepared.advice)
+    return Draft(prepared.plan, sample, drawn, census.weight, positions, prepared.advice, flat)
+
+
+def _can_teach(preparer: Preparer, rows: Indices) -> bool:
+    """Whether these rows have a value in every column, and one of them in all, where gaps matter."""
+    source = preparer.source
+    known = [
+        ~np.isnan(values[rows]).any(axis=1)
+        for feature, values in zip(source.features, source.values, strict=True)
+        if feature.kind != "category"
+    ]
+    if preparer.missing == "drop" and known:
+        return bool(np.all(known, axis=0).any())
+    return len(rows) > 0 and all(column.any() for column in known)
 
 
 @dataclass(frozen=True)
@@ -81,6 +101,8 @@ class _Extent:
         return cls(scale, np.column_stack([low, offset + unit]), weight, counts)
 
     def __add__(self, other: "_Extent") -> "_Extent":
+        if not (self.weight and other.weight):
+            return replace(self if self.weight else other, counts=self.counts + other.counts)
         weights = np.repeat([self.weight, other.weight], 2) / 2
         ends = np.hstack([self.ends, other.ends])
         return _Extent.of(self.scale, ends, weights, self.counts + other.counts)
@@ -96,25 +118,30 @@ def _measure(view: View, scale: str, shard: Shard, context: Context) -> _Extent 
     ):
         if feature.kind == "category":
             counts[span] = np.bincount(codes + 2, minlength=feature.width + 2)[2:]
-    weights = prepared.select(sample_weights(prepared.table, view.weight_column))
-    weights = np.ones(len(prepared.matrix)) if weights is None else weights
-    return _Extent.of(scale, prepared.matrix.T.astype(np.float64, order="C"), weights, counts)
+    rows, weights = prepared.matrix, view.weights(prepared)
+    if weights is None:
+        weights = np.ones(len(rows))
+    elif weights.any():
+        rows, weights = rows[weights > 0], weights[weights > 0]
+    return _Extent.of(scale, rows.T.astype(np.float64, order="C"), weights, counts)
 
 
 def finish_plan(draft: Draft, weight_column: str | None, shards: Shards) -> Plan:
     """With the scales of all rows, and categories from the commonest of all rows down."""
     plan, steps = draft.plan, draft.plan.steps
     hot = np.repeat([f.kind == "category" for f in plan.features], [f.width for f in plan.features])
-    scale = plan.scale if plan.scale in _EXACT_SCALES else "none"
-    if (scale == "none" and not hot.any()) or (
-        len(draft.drawn) == draft.sample.total_rows and weight_column is None
-    ):
+    scale = plan.scale
+    if scale == "robust":  # quartiles, like medians, are those of the sample
+        scale = "standard" if (draft.flat & ~hot).any() else "none"
+    if len(draft.drawn) == draft.sample.total_rows or (scale == "none" and not hot.any()):
         return plan
     unscaled = Steps(steps.fill, steps.logged, np.zeros(plan.width), np.ones(plan.width))
     view = View(replace(plan, steps=unscaled, metric="euclidean"), weight_column)
     extent = shards.fold(partial(_measure, view, scale), "measuring")
     if scale != "none":
         offset, unit = SCALERS[scale](extent.ends, None)
+        if plan.scale == "robust":
+            offset, unit = steps.offset, np.where(draft.flat, unit, steps.unit)
         unit = np.where(hot, steps.unit, np.where(unit > 0, unit, 1.0))
         steps = Steps(steps.fill, steps.logged, np.where(hot, 0.0, offset), unit)
     values = encode_for(plan, draft.sample).values if hot.any() else [None] * len(plan.features)

@@ -7,12 +7,11 @@ from operator import add
 from typing import Any, Protocol, cast
 
 from app.engine.context import Context, Result
-from app.engine.kernels.jit import Matrix
+from app.engine.kernels.jit import Matrix, Vector
 from app.engine.kmeans.partition import Partition
 from app.engine.points import Points
 from app.sources.files import Source, SourceTable
 from app.tables.apply import Prepared, apply_plan
-from app.tables.encode import encode_for
 from app.tables.per_row import sample_weights
 from app.tables.plan import Plan
 
@@ -26,12 +25,18 @@ class View:
     plan: Plan
     weight_column: str | None
 
+    def weights(self, prepared: Prepared) -> Vector | None:
+        return cast(
+            Vector | None, prepared.select(sample_weights(prepared.table, self.weight_column))
+        )
+
     def points(self, prepared: Prepared, context: Context) -> Points | None:
         """None where every row was dropped."""
-        weights = prepared.select(sample_weights(prepared.table, self.weight_column))
         if not len(prepared.matrix):
             return None
-        return Points.of(prepared.matrix, context, weights, self.plan.metric == "cosine")
+        return Points.of(
+            prepared.matrix, context, self.weights(prepared), self.plan.metric == "cosine"
+        )
 
 
 class Shard:
@@ -58,7 +63,7 @@ class Shard:
         return self._table
 
     def under(self, plan: Plan, context: Context) -> Prepared:
-        return apply_plan(plan, encode_for(plan, self.table), context)
+        return apply_plan(plan, self.table, context)
 
     def loaded(self, view: View, context: Context) -> tuple[Prepared, Points | None]:
         """A shard is asked for one view only."""

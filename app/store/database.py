@@ -13,12 +13,8 @@ from sqlalchemy import BigInteger, Column, Double, Integer, LargeBinary, String,
 from app.errors import NotReady, StoreFull
 
 VERSION = 1
-_FULL = {
-    "SQLITE_FULL",
-    "SQLITE_IOERR_WRITE",
-    "SQLITE_IOERR_SHMSIZE",
-    "53100",
-}  # the last is PostgreSQL's
+# The last is PostgreSQL's.
+_FULL = {"SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE", "53100"}
 _SCHEMA_LOCK = 0x6B696E64
 
 metadata = sql.MetaData()

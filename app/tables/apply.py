@@ -43,6 +43,10 @@ class Prepared:
         """With only these rows of the matrix."""
         return replace(self, matrix=self.matrix[places], kept=self.rows(places))
 
+    def among(self, rows: Indices) -> "Prepared":
+        """With only those of these rows of the table that the matrix has."""
+        return self.narrowed(np.flatnonzero(np.isin(self.rows(np.arange(len(self.matrix))), rows)))
+
     def make_room(self) -> None:
         """Before the engine runs: a large file is not held as text, columns and matrix at once."""
         if self.table.shed():
@@ -72,7 +76,8 @@ class Prepared:
         return values if self.kept is None or values is None else values[self.kept]
 
 
-def apply_plan(plan: Plan, source: Encoded, context: Context) -> Prepared:
+def apply_plan(plan: Plan, table: Table, context: Context) -> Prepared:
+    source = encode_for(plan, table)
     prepared = finish(plan, source, *complete_rows(source, plan.missing, context), context)
     if unseen := source.unseen():
         prepared.flaws += Flaws(unseen=unseen)
@@ -131,17 +136,12 @@ def complete_rows(
     incomplete = gaps.any(axis=1)
     if missing == "fill":
         return matrix, None, int(incomplete.sum())
-    if missing == "drop" and (n < source.table.total_rows or not incomplete.all()):
+    if missing == "drop":
         return matrix, np.flatnonzero(~incomplete), 0
     row = int(incomplete.argmax())
-    way_out = (
-        "Every row has a gap: set `missing=fill`."
-        if missing == "drop"
-        else "Set `missing` to `fill` or `drop` when fitting."
-    )
     raise Unusable(
         "missing_value",
-        f"The value in {source.place(row, int(gaps[row].argmax()))} is missing. {way_out}",
+        f"The value in {source.place(row, int(gaps[row].argmax()))} is missing. Set `missing` to `fill` or `drop` when fitting.",
     )
 
 

@@ -1,8 +1,10 @@
 """Options that give a value for each row: as the name of a column, or as a list."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import orjson
 
 from app.engine.kernels.jit import Vector
 from app.errors import Unusable, quoted
@@ -11,9 +13,27 @@ from app.tables.formats.rows import table_of_rows
 from app.tables.table import Reading, Table
 
 
+def split_list(value: Any) -> Any:
+    """Outside JSON a list is JSON text, or comma-separated."""
+    if not isinstance(value, str):
+        return value if isinstance(value, list) else [value]
+    if value.lstrip().startswith("["):
+        return orjson.loads(value)
+    return [part.strip() for part in value.split(",")] if value else []
+
+
+def column_or_list(table: Table, value: str | list[Any]) -> str | list[Any]:
+    """Text that could be a list is one, unless a column has that name."""
+    if isinstance(value, str) and ("," in value or "[" in value) and table.find(value) is None:
+        with suppress(orjson.JSONDecodeError):
+            values = split_list(value)
+            return value if values == [value.strip()] else list(values)
+    return value
+
+
 def per_row(table: Table, value: str | list[Any], option: str) -> Cells:
     """The column that an option names, or the list that it gives, as a column."""
-    if isinstance(value, str):
+    if isinstance(value := column_or_list(table, value), str):
         return Cells(table, table.position(value, option))
     check_length(value, table, option)
     if {list, dict} & set(map(type, value)):

@@ -81,10 +81,8 @@ class Preparer:
         cells = role.cells
         if role.role == "categorical":
             gap = self.missing == "fill" and sum(cells.levels.counts) < self._table.n_rows
-            keys, levels = (
-                cells.levels.keys + [""] * gap,
-                cells.levels.values + [MISSING_LEVEL] * gap,
-            )
+            keys = cells.levels.keys + [""] * gap
+            levels = cells.levels.values + [MISSING_LEVEL] * gap
             return Feature(
                 cells.name, cells.position, "category", len(keys), tuple(keys), tuple(levels)
             )
@@ -97,11 +95,16 @@ class Preparer:
         matrix, kept, gaps = complete_rows(self.source, self.missing, self._context)
         rows = kept if rows is None else rows if kept is None else rows[np.isin(rows, kept)]
         if rows is not None and not len(rows):
-            raise Unusable("no_rows", "Every row to learn from has a gap. Set `missing=fill`.")
+            raise Unusable(
+                "missing_value", "Every row to learn from has a gap. Set `missing=fill`."
+            )
         if weights is not None and rows is not None:
             weights = weights[rows]
         if weights is not None and not weights.any():
             raise Unusable("invalid_weights", "No row with a `sample_weight` above 0 is left.")
+        if weights is not None and not weights.all():
+            rows = np.flatnonzero(weights) if rows is None else rows[weights > 0]
+            weights = weights[weights > 0]
         logged, notices = self._logs(matrix, rows)
         plan = self._plan(self._learn(matrix, rows, logged, weights))
         prepared = finish(plan, self.source, matrix, kept, gaps, self._context)

@@ -55,6 +55,19 @@ def assign_roles(table: Table, choices: Choices) -> tuple[list[Role], bool]:
     settled = _settled_roles(table, choices, columns)
     wanted = {table.position(name, "features") for name in choices.features or ()}
     categorical = {table.position(name, "categorical") for name in choices.categorical}
+    for position in sorted(
+        categorical & settled.keys() - {table.find(name) for name in choices.dropped}
+    ):
+        if settled[position].role != "target":
+            raise Unusable(
+                "invalid_option",
+                f"{quoted(table.names[position])} is in `categorical` but also {settled[position].reason}.",
+            )
+    if wanted and (idle := categorical - wanted - settled.keys()):
+        raise Unusable(
+            "invalid_option",
+            f"{quoted(table.names[min(idle)])} is in `categorical` but not in `features`.",
+        )
     open_ = [cells for cells in columns if cells.position not in settled]
     bare = not table.named and all(
         cells.kind == "number" for cells in open_ if not wanted or cells.position in wanted
@@ -63,7 +76,7 @@ def assign_roles(table: Table, choices: Choices) -> tuple[list[Role], bool]:
     for cells in columns:
         if cells.position in settled:
             roles.append(settled[cells.position])
-        elif cells.position in categorical and (not wanted or cells.position in wanted):
+        elif cells.position in categorical:
             roles.append(_chosen_category(cells, "named in `categorical`"))
         elif cells.position in wanted and not bare:
             roles.append(_chosen_feature(cells))
@@ -131,6 +144,8 @@ def _as_identifier(cells: Cells) -> Role | None:
         return None
     if named_as_id(cells.name):
         return Role(cells, "id", "named as an id")
+    if not cells.name and cells.position == cells.table.index_position:
+        return Role(cells, "id", "an index without a name")
     if numbers_are_dates(cells.name, values):
         return Role(cells, "ignored", "dates")
     if cells.is_text and _zero_padded(cells.sample):

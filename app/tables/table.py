@@ -50,16 +50,21 @@ def fold(text: str) -> str:
     return _NOT_A_LETTER.sub(" ", unicodedata.normalize("NFKC", text).casefold()).strip()
 
 
+def nulls(count: int) -> pl.Series:
+    return pl.Series(dtype=pl.Null).extend_constant(None, count)
+
+
 class Table:
     """Columns as Polars series: numbers, booleans, dates, vectors, or text not yet interpreted."""
 
     grid: Data | None = None  # all the cells, where they came as one array of numbers
     style = Style()
+    index_position: int | None = 0  # where a column without a name is pandas' index
     stored = False  # as a data set, which other requests read too
-    index: list[Any] | None = None  # names for the rows, kept with a stored data set
+    index: list[Any] | None = None  # the caller's names for the rows
 
     def __init__(self, columns: Sequence[pl.Series], names: Sequence[str] | None) -> None:
-        self._columns = columns
+        self._columns = [column.alias("") for column in columns]  # Polars takes `^a$` for a pattern
         self.mixed: set[int] = set()  # columns in which the format itself put numbers beside text
         self._describe(len(columns[0]) if columns else 0, len(columns), names)
 

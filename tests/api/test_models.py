@@ -36,7 +36,7 @@ def test_listing_is_paged_and_filtered(api):
     rest = checked(api.get(f"/models?name=paged&limit=2&after={page['next']}"))
     assert [model["model_id"] for model in page["models"] + rest["models"]] == made[::-1]
     assert rest["next"] is None
-    assert checked(api.get("/models?name=paged&kind=other"))["models"] == []
+    assert checked(api.get("/models?name=paged&kind=knn"))["models"] == []
 
 
 def test_only_named_models_outlive_their_time():

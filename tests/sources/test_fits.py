@@ -70,9 +70,7 @@ def test_roles_scales_and_profiles_come_from_all_rows(local, folder, extra):
         "ignored",
     ]
     assert "region=rare" in got["center_columns"]
-    for body in (got, wanted):  # the order of groups, and a count of texts, are the sample's
-        table = body["comparison"]
-        table["counts"] = np.array(table["counts"])[:, np.argsort(table.pop("groups"))].tolist()
+    for body in (got, wanted):  # a count of texts is the sample's
         body["preparation"]["columns"][7].pop("reason")
     assert same_fit(got, wanted, folder / "out")["serial_7"].to_list() == wanted["ids"]
     assert got["estimated"] == ["median"]

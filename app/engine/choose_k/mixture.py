@@ -81,16 +81,12 @@ class Mixture:
 
     def _merged(self, moments: Matrix, most: int) -> tuple[Matrix, bool]:
         """Merge the cheapest pair, and up to `most` - 1 others that are plainly worth it."""
-        k, costs, means = (
-            len(moments),
-            self._cost(moments),
-            moments[:, 1 : 1 + self._width] / moments[:, :1],
-        )
+        k = len(moments)
+        costs = self._cost(moments)
+        means = moments[:, 1 : 1 + self._width] / moments[:, :1]
         apart = np.square(means[:, None] - means).sum(axis=2) + np.diag(np.full(k, np.inf))
-        a, b = (
-            np.repeat(np.arange(k), min(6, k - 1)),
-            np.argsort(apart, axis=1, kind="stable")[:, : min(6, k - 1)].ravel(),
-        )
+        a = np.repeat(np.arange(k), min(6, k - 1))
+        b = np.argsort(apart, axis=1, kind="stable")[:, : min(6, k - 1)].ravel()
         prices = self._cost(moments[a] + moments[b]) - costs[a] - costs[b]
         touched, kept, count = np.zeros(k, np.bool_), np.ones(k, np.bool_), 0
         for pair in np.argsort(prices, kind="stable"):

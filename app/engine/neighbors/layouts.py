@@ -48,11 +48,9 @@ def tree_layout(data: Data, distinct: Indices, metric: int, context: Context) ->
     depth = max(math.ceil(math.log2(panels / _PANELS_PER_LEAF)), 0)
     leaf_panels = (np.arange((1 << depth) + 1) * panels) >> depth
     leaf_rows = np.minimum(leaf_panels * LANES, n)
-    keys, columns, cuts = (
-        distinct.copy(),
-        np.zeros(1 << depth, np.int32),
-        np.zeros(1 << depth, np.float32),
-    )
+    keys = distinct.copy()
+    columns = np.zeros(1 << depth, np.int32)
+    cuts = np.zeros(1 << depth, np.float32)
     top = min(depth, _PARALLEL_LEVELS) if n > 10_000 else 0
     for level, levels in [*((level, 1) for level in range(top)), (top, depth - top)]:
         context.map(
@@ -141,10 +139,8 @@ def _taken(values: Data, rows: Indices, context: Context) -> Data:
 def _panels(
     shadow: Shadow, leaf_rows: Indices, leaf_panels: Indices, boxes: Cube32, context: Context
 ) -> Cube32:
-    panels, leaves = (
-        with_numpy(blank_panels)(int(leaf_panels[-1]), shadow.rows.shape[1]),
-        len(leaf_rows) - 1,
-    )
+    panels = with_numpy(blank_panels)(int(leaf_panels[-1]), shadow.rows.shape[1])
+    leaves = len(leaf_rows) - 1
     context.over_rows(
         lambda *some: fill_leaves(shadow.rows, leaf_rows, leaf_panels, panels, boxes, *some),
         leaves,

@@ -17,15 +17,15 @@ from app.errors import Unusable
 Learnt = dict[str, Any]
 BY_LOCATION = ("k_distance", "density")  # those of its arrays that have a row for each location
 
-_SAMPLES, _SAMPLE_SIZE = 50, 16
+SAMPLES = 50  # part of the model file's format
+_SAMPLE_SIZE = 16
 
 
 @dataclass(frozen=True)
 class Detector:
     auto_ks: tuple[int, ...]
-    fit: Callable[
-        [NeighborIndex, Indices, np.random.Generator, Context], tuple[Learnt, Vector]
-    ]  # by location
+    # Also gives the scores, by location.
+    fit: Callable[[NeighborIndex, Indices, np.random.Generator, Context], tuple[Learnt, Vector]]
     score: Callable[[NeighborIndex, Learnt, Data, Context], Vector]
     cut: Callable[[Vector], float]
 
@@ -61,7 +61,7 @@ def _score_lof(index: NeighborIndex, learnt: Learnt, queries: Data, context: Con
 
 
 def _log_isolation(index: NeighborIndex, samples: Matrix, rows: Data, context: Context) -> Vector:
-    result, size = np.empty(len(rows)), len(samples) // _SAMPLES
+    result, size = np.empty(len(rows)), len(samples) // SAMPLES
     work = len(samples) * (rows.shape[1] / 4 + 4)
     context.over_rows(
         lambda *some: isolation(rows, samples, size, index.metric, result, *some), len(rows), work
@@ -76,11 +76,13 @@ def _fit_ensemble(
     learnt, factors = _fit_lof(index, ks, rng, context)
     size = min(_SAMPLE_SIZE, len(index) // 2)
     samples = index.locations[
-        index.location_of[rng.integers(len(index.location_of), size=_SAMPLES * size)]
+        index.location_of[rng.integers(len(index.location_of), size=SAMPLES * size)]
     ]
-    if len(index) < 50 * size:  # heavy duplicates would put one of themselves into every sample
+    if (
+        len(index) < SAMPLES * size
+    ):  # heavy duplicates would put one of themselves into every sample
         samples = index.locations[
-            np.concatenate([rng.choice(len(index), size, False) for _ in range(_SAMPLES)])
+            np.concatenate([rng.choice(len(index), size, False) for _ in range(SAMPLES)])
         ]
     samples = samples.astype(np.float64)
     parts = np.array([np.log(factors), _log_isolation(index, samples, index.locations, context)])

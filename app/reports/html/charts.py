@@ -1,161 +1,21 @@
-"""Charts as images, so that no text of the caller's can become markup."""
+"""Charts of figures: bars, curves and shaded tables."""
 
-import base64
-import io
-import textwrap
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
-import matplotlib
 import numpy as np
-from matplotlib import patheffects
-from matplotlib.axes import Axes
-from matplotlib.colors import to_hex, to_rgb
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from app.services.picture import Picture
-
-BLUE, RED, GREY = "#1f5fa8", "#c5322d", "#9aa3ad"
-# Past ten clusters the colours come round again, darker or lighter and with another shape.
-_COLORS = (
-    "#1f77b4",
-    "#f08000",
-    "#2ca02c",
-    "#d62728",
-    "#8e5bbf",
-    "#17b1c4",
-    "#e066b8",
-    "#a8a400",
-    "#7a4a3a",
-    "#555f6b",
+from app.reports.html.canvas import (
+    BLUE,
+    COLORS,
+    GREY,
+    RED,
+    Chart,
+    drawing,
+    short,
+    swatch,
 )
-_SHADES = [
-    to_hex(tuple(np.multiply(to_rgb(color), kept) + added))
-    for kept, added in ((1, 0), (0.55, 0), (0.55, 0.45))
-    for color in _COLORS
-]
-_SHAPES = (("o", "●"), ("^", "▲"), ("s", "■"), ("D", "◆"), ("v", "▼"))
-_STYLE: dict[Any, Any] = {
-    "font.size": 10,
-    "text.parse_math": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": GREY,
-    "axes.formatter.useoffset": False,
-    "legend.frameon": False,
-    "svg.hashsalt": "kindred",
-}
-warnings.filterwarnings("ignore", "Glyph .* missing from font")
-
-
-@dataclass
-class Chart:
-    title: str
-    note: str = ""
-    source: str = ""  # a data: URL
-
-
-def swatch(cluster: int) -> tuple[str, str]:
-    return _SHADES[cluster % len(_SHADES)], _SHAPES[cluster // 10 % len(_SHAPES)][1]
-
-
-def short(name: object, length: int = 22) -> str:
-    text = " ".join(str(name).split())
-    return text if len(text) <= length else f"{text[: length // 2 - 1]}…{text[-(length // 2) :]}"
-
-
-@contextmanager
-def drawing(chart: Chart, height: float = 3.6, width: float = 4.8) -> Iterator[Axes]:
-    """Narrow enough that its text is still legible on a phone."""
-    with matplotlib.rc_context(_STYLE):
-        figure, stream = Figure((width, height), layout="constrained"), io.BytesIO()
-        yield figure.subplots()
-        figure.savefig(stream, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
-    chart.source = "data:image/svg+xml;base64," + base64.b64encode(stream.getvalue()).decode()
-
-
-@contextmanager
-def _mapping(chart: Chart, picture: Picture) -> Iterator[tuple[Axes, dict[str, Any]]]:
-    if len(picture.rows) < picture.total:
-        chart.note = (
-            f"The plot is a sample: {len(picture.rows):,} of {picture.total:,} rows. {chart.note}"
-        )
-    with drawing(chart, 4.4) as axes:
-        yield (
-            axes,
-            {
-                "s": np.clip(9000 / len(picture.rows), 6, 34),
-                "linewidths": 0,
-                "alpha": 0.7,
-                "rasterized": True,
-            },
-        )
-        axes.set(
-            xlabel=textwrap.fill(short(picture.axis_names[0], 90), 54),
-            ylabel=textwrap.fill(short(picture.axis_names[1], 90), 48),
-        )
-        axes.locator_params(nbins=5)
-        if not picture.axis_names[1]:
-            axes.set_yticks([])
-
-
-def _xy(picture: Picture, chosen: Any) -> tuple[Any, Any]:
-    return picture.points[chosen, 0], picture.points[chosen, 1]
-
-
-def _label(axes: Axes, points: Any, texts: Sequence[object], **style: Any) -> None:
-    """Each text at its point, unless it would cover an earlier one."""
-    corner, size = np.array([axes.get_xlim(), axes.get_ylim()]).T
-    taken = np.empty((0, 2))
-    for point, text in zip(points, map(str, texts), strict=False):
-        at = (point - corner) / (size - corner)
-        if not (np.abs(taken - at) < [0.024 * len(text) + 0.012, 0.04]).all(axis=1).any():
-            taken = np.vstack([taken, at])
-            halo = [patheffects.withStroke(linewidth=3, foreground="white")]
-            axes.annotate(text, point, ha="center", path_effects=halo, **style)
-
-
-def cluster_map(picture: Picture, labels: Any, numbers: Sequence[int]) -> Chart:
-    chart = Chart("The rows in two dimensions", "Numbers mark the centres.")
-    with _mapping(chart, picture) as (axes, dots):
-        for shape, (marker, _) in enumerate(_SHAPES):
-            chosen = (labels >= 0) & (labels // 10 % len(_SHAPES) == shape)
-            if chosen.any():
-                axes.scatter(
-                    *_xy(picture, chosen),
-                    c=np.take(_SHADES, labels[chosen] % len(_SHADES)),
-                    marker=marker,
-                    **dots,
-                )
-        axes.scatter(*_xy(picture, labels < 0), c="black", marker="x", s=14, linewidths=0.8)
-        for ends in () if picture.strokes is None else picture.strokes[:200]:
-            axes.plot(*ends.T, color="black", linewidth=1.6)
-        _label(axes, picture.marks, numbers[:200], va="center", fontweight="bold", fontsize=11)
-    return chart
-
-
-def outlier_map(picture: Picture, flagged: Any, strangest: Sequence[int]) -> Chart:
-    chart = Chart(
-        "The rows in two dimensions",
-        "Outliers are red, and the strangest carry their row. One may look ordinary here and be strange in other columns.",
-    )
-    with _mapping(chart, picture) as (axes, dots):
-        axes.scatter(*_xy(picture, ~flagged), c=GREY, **dots)
-        dots.update(s=max(dots["s"], 16), alpha=0.9)
-        axes.scatter(*_xy(picture, flagged), c=RED, **dots)
-        _label(
-            axes,
-            picture.points[picture.rows.searchsorted(strangest)],
-            strangest,
-            xytext=(0, 5),
-            textcoords="offset points",
-            fontsize=9,
-        )
-    return chart
 
 
 def sizes(numbers: Sequence[int], counts: Sequence[int]) -> Chart:
@@ -233,7 +93,7 @@ def curve(
 ) -> Chart:
     """Each line is its values of k, its figures, and their spread or None."""
     with drawing(chart, height) as axes:
-        for (name, (ks, values, spread)), color in zip(lines.items(), _COLORS, strict=False):
+        for (name, (ks, values, spread)), color in zip(lines.items(), COLORS, strict=False):
             values = np.array(values, np.float64)
             axes.plot(
                 ks, values, marker="o", markersize=3.5 * (len(ks) < 50), color=color, label=name

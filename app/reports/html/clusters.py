@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from app.reports.html import charts
-from app.reports.html.charts import Chart
+from app.reports.html import charts, maps
+from app.reports.html.canvas import Chart, swatch
 from app.reports.html.report import MOST_ROWS, Listing, Report, as_numbers
 from app.services.call import Answer
 from app.services.profiles import effect_sizes
@@ -27,7 +27,7 @@ def cluster_report(answer: Answer) -> Report:
     clusters = body["clusters"]
     numbers, sizes = ([cluster[name] for cluster in clusters] for name in ("cluster", "size"))
     drawn = [
-        charts.cluster_map(
+        maps.cluster_map(
             picture, as_numbers(body["labels"], picture.rows).astype(np.int64), numbers
         )
     ]
@@ -63,7 +63,7 @@ def cluster_report(answer: Answer) -> Report:
         ["Cluster", "Rows", *header],
         rows,
         len(clusters),
-        list(map(charts.swatch, numbers)),
+        list(map(swatch, numbers)),
     )
     lead = f"{body['reason']} Confidence in k: {body['confidence']}. " if "reason" in body else ""
     if "comparison" in body:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from app.reports.html import charts
-from app.reports.html.charts import Chart
+from app.reports.html import charts, maps
+from app.reports.html.canvas import Chart
 from app.reports.html.report import MOST_ROWS, Listing, Report, as_numbers
 from app.services.call import Answer
 
@@ -16,7 +16,7 @@ def outliers_report(answer: Answer) -> Report:
     scores, explained = as_numbers(body["scores"]), body["explanations"]
     drawn = [
         charts.score_histogram(scores[~np.isnan(scores)], body["threshold"]),
-        charts.outlier_map(
+        maps.outlier_map(
             picture, np.isin(picture.rows, body["outliers"]), [row["row"] for row in explained[:8]]
         ),
     ]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from app.reports.html.charts import Chart
+from app.reports.html.canvas import Chart
 
 MOST_ROWS = 100  # in one table
 

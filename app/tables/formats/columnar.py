@@ -10,7 +10,7 @@ from app.errors import TooLarge, Unreadable
 from app.limits import check_shape
 from app.tables.table import Reading, Table
 
-_PANDAS_INDEX = "__index_level_0__"
+PANDAS_INDEX = "__index_level_0__"
 
 
 @contextmanager
@@ -23,11 +23,17 @@ def readable(what: str) -> Iterator[None]:
 
 
 def column_names(stored: list[str]) -> list[str]:
-    return [name.replace(_PANDAS_INDEX, "") for name in stored]
+    return [name.replace(PANDAS_INDEX, "") for name in stored]
+
+
+def index_position(stored: list[str]) -> int | None:
+    return stored.index(PANDAS_INDEX) if PANDAS_INDEX in stored else None
 
 
 def table_of_frame(frame: pl.DataFrame, reading: Reading) -> Table:
-    return Table(frame.get_columns(), reading.columns or column_names(frame.columns))
+    table = Table(frame.get_columns(), reading.columns or column_names(frame.columns))
+    table.index_position = index_position(frame.columns)
+    return table
 
 
 def _read(

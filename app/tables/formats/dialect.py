@@ -4,7 +4,7 @@ import re
 
 import chardet
 
-from app.errors import Unreadable, Unsupported, Unusable
+from app.errors import Unsupported, Unusable
 from app.tables.numbers import is_number
 
 NO_DELIMITER = "\x1f"  # for one column
@@ -70,7 +70,7 @@ def find_delimiter(sample: str, decimal: str | None) -> str:
 
         found = clevercsv.Sniffer().sniff("\n".join(lines[:20])[:20_000], delimiters=present)
         if found is None or not found.delimiter:
-            raise Unreadable(
+            raise Unusable(
                 "ambiguous_file", f"Fields could be parted by any of {present}. Set `delimiter`."
             )
         return str(found.delimiter)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -19,6 +19,7 @@ from app.tables.formats.rows import table_of_list, table_of_rows
 from app.tables.table import Grid, Reading, Table
 
 TABLE_FIELDS = ("data", "queries")
+SPLIT_FORM = {"data", "columns", "index"}
 _SMALL = 1 << 17
 _PIECE = 1 << 19
 _AT_ONCE = 32
@@ -153,7 +154,24 @@ def _lines(text: bytes, start: int, stop: int) -> list[Any]:
         raise Unreadable("invalid_json", f"Line {line} is not valid JSON: {error.msg}.") from None
 
 
+def _table_of_split(value: dict[str, Any], reading: Reading, context: Context) -> Table:
+    """pandas' `orient="split"`."""
+    names, index = value.get("columns"), value.get("index")
+    if not isinstance(value["data"], list | LongList) or not all(
+        part is None or (isinstance(part, list) and not {list, dict} & set(map(type, part)))
+        for part in (names, index)
+    ):
+        raise Unusable("no_rows", "`data`, `columns` and `index` should be lists.")
+    table = table_of_json(
+        value["data"], replace(reading, columns=names and [*map(str, names)]), context
+    )
+    table.index = index
+    return table
+
+
 def table_of_json(value: Any, reading: Reading, context: Context) -> Table:
+    if isinstance(value, dict) and {"data"} < value.keys() <= SPLIT_FORM:
+        return _table_of_split(value, reading, context)
     if isinstance(value, LongList):
         if value.grid is not None and (reading.columns is None or np.abs(value.grid).max() < 2**53):
             return Grid(value.grid, reading.columns)

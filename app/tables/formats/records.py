@@ -7,6 +7,7 @@ import orjson
 import polars as pl
 
 from app.engine.kernels.records import BOOLEAN, FRACTION, STRING, WHOLE, record_lines
+from app.tables.table import nulls
 
 _TYPES = {
     0: pl.String,
@@ -38,6 +39,6 @@ def read_records(text: bytes, start: int, stop: int, between: bytes) -> pl.DataF
     except (orjson.JSONDecodeError, pl.exceptions.ComputeError):
         return None
     return pl.DataFrame(
-        column if kind else pl.Series(column.name, dtype=pl.Null).extend_constant(None, len(frame))
+        column if kind else nulls(len(frame)).alias(column.name)
         for column, kind in zip(frame, kinds, strict=True)
     )

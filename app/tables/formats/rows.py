@@ -11,7 +11,7 @@ import polars as pl
 from app.errors import Unusable
 from app.limits import check_shape
 from app.tables.cells import whole_if_so
-from app.tables.table import Grid, Reading, Style, Table
+from app.tables.table import Grid, Reading, Style, Table, nulls
 
 _NUMBERS = {int, float}
 
@@ -27,7 +27,7 @@ def table_of_rows(
         shape = shape or _shape(listed[0])
         _check_shapes(listed, shape, count)
         if isinstance(rows, pl.DataFrame):
-            columns = dict.fromkeys(parts, _nulls(len(rows))) | rows.to_dict()
+            columns = dict.fromkeys(parts, nulls(len(rows))) | rows.to_dict()
             mixed |= {column.name for column in rows if column.dtype.is_numeric()}
         else:
             columns = {}
@@ -38,9 +38,11 @@ def table_of_rows(
         check_shape(count + len(rows), len(columns))
         for key, column in columns.items():
             if key not in parts:
-                parts[key] = [_nulls(count)] if count else []
+                parts[key] = [nulls(count)] if count else []
             parts[key].append(column.alias(""))
         count += len(rows)
+    if shape == "an object" and reading.columns:
+        raise Unusable("invalid_option", "`columns` has no effect on rows that are objects.")
     names = list(parts) if shape == "an object" else reading.columns
     table = Table([_joined(pieces) for pieces in parts.values()], names)
     table.mixed = {position for position, key in enumerate(parts) if strict and key in mixed}
@@ -51,8 +53,10 @@ def table_of_rows(
 def table_of_list(rows: list[Any], reading: Reading) -> Table:
     """The same, with a short cut for nothing but numbers."""
     first, names = rows[0] if rows else None, reading.columns
-    if type(first) is dict and all(
-        type(row) is dict and row.keys() == first.keys() for row in rows
+    if (
+        type(first) is dict
+        and not names
+        and all(type(row) is dict and row.keys() == first.keys() for row in rows)
     ):
         values, names = [[row[key] for key in first] for row in rows], list(first)
     else:
@@ -63,10 +67,6 @@ def table_of_list(rows: list[Any], reading: Reading) -> Table:
         if names is None or np.abs(grid).max(initial=0) < 2**53:  # a long id would lose digits
             return Grid(grid, names)
     return table_of_rows([rows], reading)
-
-
-def _nulls(count: int) -> pl.Series:
-    return pl.Series(dtype=pl.Null).extend_constant(None, count)
 
 
 def _shape(row: object) -> str:

@@ -25,10 +25,8 @@ def merge(task: Task) -> Matrix:
 def merge_while_close(task: Task) -> Matrix:
     """For an open k: while any two centres are closer than `merge_distance`."""
     solution = _too_many(task, task.tuning.k_start or 60)
-    centers, weights = (
-        solution.centers[solution.weights > 0],
-        solution.weights[solution.weights > 0],
-    )
+    centers = solution.centers[solution.weights > 0]
+    weights = solution.weights[solution.weights > 0]
     squared = squared_distances(centers, centers, task.context)
     np.fill_diagonal(squared, np.inf)
     while squared.min() < (task.tuning.merge_distance or 0) ** 2:

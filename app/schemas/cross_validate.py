@@ -1,0 +1,103 @@
+"""POST /cross-validate."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from app.engine.validation.scores import SCORINGS
+from app.schemas.classify import TargetOptions, Weighting
+from app.schemas.common import Cell, FitResponse, Response
+from app.schemas.values import (
+    Auto,
+    Column,
+    Count,
+    Many,
+    NeighborCount,
+    NotBoolean,
+    one_of,
+)
+
+SPLITTERS = ("fold_column", "group_column", "time_column")
+
+
+class CrossValidateOptions(TargetOptions):
+    model: Annotated[str, one_of("knn", "kmeans")] = "knn"
+    k: Annotated[Many[NeighborCount], Field(min_length=1, max_length=200)] | Auto = Field(
+        "auto", description="A value or a list"
+    )
+    weights: Annotated[Many[Weighting], Field(min_length=1, max_length=2)] | Auto = "auto"
+    folds: Annotated[Count, Field(ge=2)] | Annotated[str, one_of("loo")] = Field(
+        10, description="`loo` leaves one row out"
+    )
+    repeats: Annotated[Count, Field(le=100)] = 1
+    fold_column: Column | None = Field(None, description="Your own folds")
+    group_column: Column | None = Field(None, description="Rows of one group stay in one fold")
+    time_column: Column | None = Field(None, description="Each fold trains on its past only")
+    test_size: Annotated[float, Field(ge=0, le=1e9), NotBoolean] = Field(
+        0,
+        description="A share, or from 1 up a number, of rows set aside and scored once with the winner",
+    )
+    scoring: Annotated[str, one_of(*SCORINGS)] | None = Field(
+        None, description="By default `accuracy` or `r2`"
+    )
+
+    @property
+    def splitter(self) -> str:
+        """The option that names a column to part the rows by, if any."""
+        return next(iter(self.given(*SPLITTERS)), "")
+
+    @model_validator(mode="after")
+    def _nothing_idle(self) -> Self:
+        if len(splitters := self.given(*SPLITTERS)) > 1:
+            raise ValueError(f"Give `{splitters[0]}` or `{splitters[1]}`, not both.")
+        if self.repeats > 1 and (
+            self.folds == "loo" or self.splitter in ("fold_column", "time_column")
+        ):
+            raise ValueError("`repeats` needs shuffled folds; these would be the same every time.")
+        if self.splitter == "fold_column" and self.given("folds"):
+            raise ValueError("`folds` has no effect with `fold_column`.")
+        for_knn = self.given("target", "task", "class_weight", "reduce", "weights", "scoring")
+        for_knn += [
+            name for name in ("metric", "folds") if getattr(self, name) in ("manhattan", "loo")
+        ]
+        if for_knn and self.model == "kmeans":
+            raise ValueError(f"That value of `{for_knn[0]}` is for `model=knn` only.")
+        return self
+
+
+class Trial(Response):
+    k: int
+    weights: str | None = None
+    scores: list[float | None] = Field(
+        description="By fold; for k-means the held-out error per row"
+    )
+    mean: float | None
+    std: float | None
+    prediction_strength: float | None = None
+
+
+class Confusion(Response):
+    classes: list[Cell]
+    counts: list[list[int]] = Field(
+        description="A row for each true class, a column for each predicted"
+    )
+
+
+class FinalTest(Response):
+    n_rows: int
+    score: float | None
+
+
+class CrossValidateResponse(FitResponse):
+    model: str
+    task: str
+    scoring: str
+    n_folds: int
+    results: list[Trial]
+    best: Trial
+    baseline: float | None = Field(
+        description="The score of the majority class, the mean, or one cluster"
+    )
+    confusion: Confusion | None
+    test: FinalTest | None
+    dropped_columns: list[str] | None = None
