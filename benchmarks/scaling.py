@@ -132,7 +132,7 @@ def on_dask(_: Path) -> None:
                         fit["n_iter"],
                         duration(_pass_seconds(server, start)),
                     )
-                    if workers == 2 and not ordered and not os.environ.get("NOPEER"):
+                    if workers == 2 and not ordered:
                         with peer() as call:
                             seconds, centers = call(_dask_ml, cluster.address, root)
                         add("dask-ml, the same 2 workers", seconds, _error(centers, rows))
