@@ -83,6 +83,10 @@ class Preparer:
             gap = self.missing == "fill" and sum(cells.levels.counts) < self._table.n_rows
             keys = cells.levels.keys + [""] * gap
             levels = cells.levels.values + [MISSING_LEVEL] * gap
+            if not keys:
+                raise Unusable(
+                    "missing_value", f"Column {quoted(cells.name)} is empty. Leave it out."
+                )
             return Feature(
                 cells.name, cells.position, "category", len(keys), tuple(keys), tuple(levels)
             )

@@ -99,6 +99,7 @@ def test_centres_are_read_with_the_callers_marks(api):
         ("/cluster", TABLE, {"ignore": "b", "categorical": "b"}, "`categorical`"),
         ("/cluster", TABLE, {"include": "silhouette", "format": "csv"}, "`include=silhouette`"),
         ("/cluster", [{"a": 1}, {"a": 2}], {"columns": ["x"]}, "`columns`"),
+        ("/cluster", "a,b\n1,\n2,\n", {"categorical": "b", "missing": "drop"}, "'b' is empty"),
         ("/choose-k", ROWS, {"index": ["u"]}, "`index`"),
     ],
 )

@@ -60,52 +60,80 @@ class _Sweep(NamedTuple):
     members: Vector
     shares: Vector32  # by slot: 1 / mass
     lightest: Vector  # by group
+    rows: Indices  # of the block
     reach: Vector  # by row of the block: the most that leaving can save per weight, in shadow units
     queue: Indices
     worth: LabelMatrix  # (rows of the block, panels): a bit for each centre worth pricing
 
 
 @inline
-def _note(sweep: _Sweep, weights: Vector, i: int, start: int, panel: int, scores: Lanes) -> None:
-    slack = splat(1) + splat(item(weights, i)) * load(sweep.shares, panel * LANES)
-    sweep.worth[i - start, panel] = at_most(scores, splat(sweep.reach[i - start]) * slack)
+def _note(sweep: _Sweep, weights: Vector, at: int, panel: int, scores: Lanes) -> None:
+    slack = splat(1) + splat(item(weights, item(sweep.rows, at))) * load(
+        sweep.shares, panel * LANES
+    )
+    sweep.worth[at, panel] = at_most(scores, splat(item(sweep.reach, at)) * slack)
+
+
+@inline
+def _may_join(
+    bounds: Bounds, sweep: _Sweep, group: int, i: int, weight: float, reach: float
+) -> bool:
+    nearest, lightest = np.float64(max(bounds.lower[group, i], 0)) ** 2, item(sweep.lightest, group)
+    return bool(nearest * lightest <= reach * (lightest + weight))
+
+
+@helper
+def _find_doubted(
+    data: Data64,
+    weights: Vector,
+    scale: float,
+    bounds: Bounds,
+    sweep: _Sweep,
+    start: int,
+    spherical: bool,
+) -> tuple[int, int]:
+    """A block of the rows from `start` on whose bounds allow a move: how many, and where it ends."""
+    count, i = 0, start
+    while i < len(data) and count < _BLOCK:
+        own, weight = as_index(item(bounds.labels, i)), item(weights, i)
+        mass = item(sweep.masses, own)
+        if 0 < weight * (1 + 1e-9) < mass and item(sweep.members, own) > 1:
+            reach = np.float64(item(bounds.upper, i)) ** 2 * mass / (mass - weight)
+            for group in range(len(sweep.lightest)):
+                if _may_join(bounds, sweep, group, i, weight, reach):
+                    saved = -_price(
+                        squared_distance(data, i, sweep.centers, own), mass, -weight, spherical
+                    )
+                    sweep.rows[count], sweep.reach[count] = i, saved / weight * scale * scale
+                    count += 1
+                    break
+        i += 1
+    return count, i
 
 
 @helper
 def _screen(
-    weights: Vector,
-    shadow: Shadow,
-    board: Board,
-    bounds: Bounds,
-    sweep: _Sweep,
-    start: int,
-    stop: int,
+    weights: Vector, shadow: Shadow, board: Board, bounds: Bounds, sweep: _Sweep, size: int
 ) -> None:
-    """The board's bounds and scores say which moves of these rows are worth pricing."""
-    masses, reach, queue = sweep.masses, sweep.reach, sweep.queue
-    for i in range(start, stop):
-        mass = masses[bounds.labels[i]]
-        free = 0 < weights[i] * (1 + 1e-9) < mass and sweep.members[bounds.labels[i]] > 1
-        reach[i - start] = (
-            np.float64(bounds.upper[i]) ** 2 * mass / (mass - weights[i]) if free else -1
-        )
+    """The board's scores say which moves of the block's rows are worth pricing."""
+    rows, queue = sweep.rows, sweep.queue
     for group in range(len(sweep.lightest)):
-        count, lightest = 0, sweep.lightest[group]
-        for i in range(start, stop):
-            queue[count], nearest = i, np.float64(max(bounds.lower[group, i], 0)) ** 2
-            count += 0 < reach[i - start] * (lightest + weights[i]) >= nearest * lightest
+        count = 0
+        for at in range(size):
+            queue[count], i = at, item(rows, at)
+            count += _may_join(bounds, sweep, group, i, item(weights, i), item(sweep.reach, at))
         for panel in range(group * board.span, (group + 1) * board.span):
             for q in range(0, count, 4):
                 a, b = queue[q], queue[min(q + 1, count - 1)]
                 c, d = queue[min(q + 2, count - 1)], queue[min(q + 3, count - 1)]
-                scores = score_four(shadow, a, b, c, d, board.panels, panel)
-                _note(sweep, weights, a, start, panel, scores[0])
-                _note(sweep, weights, b, start, panel, scores[1])
-                _note(sweep, weights, c, start, panel, scores[2])
-                _note(sweep, weights, d, start, panel, scores[3])
+                scores = score_four(shadow, rows[a], rows[b], rows[c], rows[d], board.panels, panel)
+                _note(sweep, weights, a, panel, scores[0])
+                _note(sweep, weights, b, panel, scores[1])
+                _note(sweep, weights, c, panel, scores[2])
+                _note(sweep, weights, d, panel, scores[3])
 
 
-@helper
+@inline
 def _move_if_it_pays(
     data: Data64,
     i: int,
@@ -159,11 +187,16 @@ def hartigan_sweep(
         lightest[board.group_of[j]] = min(lightest[board.group_of[j]], masses[j])
     queue, worth = np.empty(_BLOCK, np.int64), np.zeros((_BLOCK, len(board.panels)), np.int32)
     members, reach = totals[:, MEMBERS].copy(), np.empty(_BLOCK)
-    sweep = _Sweep(centers, masses, members, shares, lightest, reach, queue, worth)
-    for start in range(0, len(data), _BLOCK):
-        stop = min(start + _BLOCK, len(data))
-        _screen(weights, shadow, board, bounds, sweep, start, stop)
-        for i in range(start, stop):
-            own = as_index(bounds.labels[i])
-            _move_if_it_pays(data, i, weights[i], own, board, sweep, i - start, spherical)
+    sweep = _Sweep(
+        centers, masses, members, shares, lightest, np.empty_like(queue), reach, queue, worth
+    )
+    start = 0
+    while start < len(data):
+        size, start = _find_doubted(data, weights, shadow.scale, bounds, sweep, start, spherical)
+        _screen(weights, shadow, board, bounds, sweep, size)
+        for at in range(size):
+            i = sweep.rows[at]
+            _move_if_it_pays(
+                data, i, weights[i], as_index(bounds.labels[i]), board, sweep, at, spherical
+            )
     return centers
