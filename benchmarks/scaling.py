@@ -2,10 +2,12 @@
 
 import json
 import os
+import statistics
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -82,62 +84,46 @@ def _error(centers: np.ndarray, rows: int) -> float:
     return sum(np.square(nearest(block, centers)[1]).sum() for block in _files(rows, False))
 
 
+def _fits(rows: int, ordered: bool) -> Iterator[tuple[str, float, float, object, str]]:
+    """How, the seconds, the error, the iterations and one pass. The fit in memory comes first."""
+    matrix = np.concatenate(list(_files(rows, ordered)))
+    start = matrix[np.random.default_rng(0).choice(rows, K)]
+    with serving(max_body_bytes=2 << 30) as server:
+        seconds, fit = clock(partial(server.json, "/cluster", npy(matrix), k=K), 0, 1)
+    del matrix
+    yield "In memory, sent as npy", seconds, fit["inertia"], fit["n_iter"], ""
+
+    def measure(server: Server, runs: int) -> tuple[float, float, object, str]:
+        times, fits = zip(*(_fit(server) for _ in range(runs)), strict=True)
+        one_pass = duration(_pass_seconds(server, start))
+        return statistics.median(times), fits[0]["inertia"], fits[0]["n_iter"], one_pass
+
+    with _written(rows, ordered) as root:
+        with serving(sources=root) as server:
+            yield "Streamed, 2 threads", *measure(server, 1)
+        for workers in (2,) if ordered else (1, 2):
+            with (
+                dask_cluster(workers) as cluster,
+                serving(sources=root, dask_address=cluster.address) as server,
+            ):
+                _fit(server, k=2, max_iter=1)  # the workers load their kernels
+                yield f"Dask, {workers} worker{'s' * (workers > 1)}", *measure(server, 3)
+                if workers == 2 and not ordered:
+                    with peer() as call:
+                        seconds, centers = call(_dask_ml, cluster.address, root)
+                    yield "dask-ml, the same 2 workers", seconds, _error(centers, rows), "", ""
+
+
 def on_dask(_: Path) -> None:
-    rows, results = 20_000_000, []
-    for ordered in (True, False):
-        matrix = np.concatenate(list(_files(rows, ordered)))
-        start, body = matrix[np.random.default_rng(0).choice(rows, K)], npy(matrix)
-        del matrix
-        with serving(max_body_bytes=2 << 30) as server:
-            seconds, fit = clock(lambda s=server, b=body: s.json("/cluster", b, k=K), 0, 1)  # fmt: skip
-        lowest, order = fit["inertia"], "sorted by cluster" if ordered else "shuffled"
-        del body
+    def table() -> Iterator[tuple[object, ...]]:
+        for order, ordered in (("sorted by cluster", True), ("shuffled", False)):
+            lowest = 0.0
+            for how, seconds, error, *more in _fits(20_000_000, ordered):
+                lowest = lowest or error
+                yield order, how, duration(seconds), f"{error / lowest - 1:+.4%}", *more
 
-        def add(
-            how: str,
-            seconds: float,
-            error: float,
-            *more: object,
-            lowest: float = lowest,
-            order: str = order,
-        ) -> None:
-            results.append(
-                [order, how, duration(seconds), f"{error / lowest - 1:+.4%}", *(more or ("", ""))]
-            )
-
-        add("In memory, sent as npy", seconds, lowest, fit["n_iter"], "")
-        with _written(rows, ordered) as root:
-            with serving(sources=root) as server:
-                seconds, fit = _fit(server)
-                add(
-                    "Streamed, 2 threads",
-                    seconds,
-                    fit["inertia"],
-                    fit["n_iter"],
-                    duration(_pass_seconds(server, start)),
-                )
-            for workers in (2,) if ordered else (1, 2):
-                with (
-                    dask_cluster(workers) as cluster,
-                    serving(sources=root, dask_address=cluster.address) as server,
-                ):
-                    _fit(server, k=2, max_iter=1)  # the workers load their kernels
-                    seconds, fit = sorted((_fit(server) for _ in range(3)), key=lambda run: run[0])[
-                        1
-                    ]
-                    add(
-                        f"Dask, {workers} worker{'s' * (workers > 1)}",
-                        seconds,
-                        fit["inertia"],
-                        fit["n_iter"],
-                        duration(_pass_seconds(server, start)),
-                    )
-                    if workers == 2 and not ordered:
-                        with peer() as call:
-                            seconds, centers = call(_dask_ml, cluster.address, root)
-                        add("dask-ml, the same 2 workers", seconds, _error(centers, rows))
     header = ["Files", "Fit", "Time", "Error against the fit in memory", "Iterations", "One pass"]
-    show("20M x 8, k=50, scale=none", header, results)
+    show("20M x 8, k=50, scale=none", header, table())
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import itertools
 import math
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -132,7 +133,9 @@ class Context:
 
         free = self._workers.threads - max(self._workers.requests, 1) + 1
         wanted = min(free, len(items)) if work >= WORTH_A_THREAD else 1
-        helpers = [self._workers.pool.submit(take_turns) for _ in range(wanted - 1)]
+        # A cancelled helper stays in the pool's queue, where it must not keep the task's data alive.
+        errand = weakref.proxy(take_turns)
+        helpers = [self._workers.pool.submit(errand) for _ in range(wanted - 1)]
         try:
             take_turns()
         finally:

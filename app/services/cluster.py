@@ -76,7 +76,7 @@ def cluster(call: Call, options: ClusterOptions) -> Answer:
         counts = against_earlier(earlier, prepared, result.labels, beginning.k, context)
         numbers = aligned_numbers(earlier, counts, notices)
     else:
-        numbers = np.arange(beginning.k, dtype=np.int32) if beginning.numbered else result.by_size()
+        numbers = beginning.numbers(result)
     model = center_model(prepared.plan, result, numbers, options.algorithm)
     extras = _about_the_fit(options, prepared, points, beginning, result, context)
     del points

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from app.engine.choose_k.choose import estimate
-from app.engine.kernels.jit import Matrix
+from app.engine.kernels.jit import Labels, Matrix
 from app.engine.kernels.rows import to_unit_length
-from app.engine.kmeans.clustering import Method
+from app.engine.kmeans.clustering import Clustering, Method
 from app.engine.kmeans.partition import group_means
 from app.engine.kmeans.starts.common import Task
 from app.engine.kmeans.starts.maximin import maximin_until_close
@@ -35,6 +35,9 @@ class Beginning:
     method: Method
     numbered: bool = False  # by the caller, whose order of centres is kept
     about: dict[str, Any] = field(default_factory=dict)  # fields of the response
+
+    def numbers(self, result: Clustering) -> Labels:
+        return np.arange(self.k, dtype=np.int32) if self.numbered else result.by_size()
 
 
 def begin(

@@ -53,21 +53,17 @@ def cluster_source(call: Call, options: ClusterOptions, earlier: Model | None) -
         data = stack.enter_context(sharded(call, options, earlier.plan if earlier else None))
         with context.stage("choosing k", 0, 0.05):
             beginning = begin(call, options, data.sample, data.sample_points, earlier)
-        cells = (
-            None
-            if options.compare_to is None
-            else known_groups(data.draft.sample, options.compare_to)
-        )
-        groups = None if cells is None else (cells.name, cells.levels.keys)
+        cells = groups = None
+        if options.compare_to is not None:
+            cells = known_groups(data.draft.sample, options.compare_to)
+            groups = cells.name, cells.levels.keys
         result, found = fit_source(
             data, beginning.k, beginning.method, None, data.view.plan.tabular, earlier, groups
         )
         if earlier is not None:
             numbers = aligned_numbers(earlier, found["earlier"], notices)
         else:
-            numbers = (
-                np.arange(beginning.k, dtype=np.int32) if beginning.numbered else result.by_size()
-            )
+            numbers = beginning.numbers(result)
         model = center_model(data.view.plan, result, numbers)
         body = {
             "k": beginning.k,
@@ -115,9 +111,9 @@ def fit_source(
 
 
 def _check_options(options: ClusterOptions) -> None:
-    refused = options.given(*_ONLY_IN_MEMORY) + ["include=canopies"] * (
-        "canopies" in options.include
-    )
+    refused = options.given(*_ONLY_IN_MEMORY)
+    if "canopies" in options.include:
+        refused.append("include=canopies")
     if refused:
         raise Unusable(
             "not_for_source",

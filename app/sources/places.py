@@ -28,7 +28,9 @@ def _resolved(place: str) -> str:
     if place.startswith(S3):
         bucket, _, key = place.removeprefix(S3).partition("/")
         return (S3 + bucket + posixpath.normpath("/" + key.lstrip("/"))).rstrip("/")
-    return os.path.realpath(place)
+    # At a loop of links, realpath gives up and leaves the links after it unresolved.
+    resolved = os.path.realpath(place)
+    return resolved if os.path.realpath(resolved) == resolved else ""
 
 
 def lies_in(place: str, folder: str) -> bool:
@@ -71,9 +73,8 @@ class Roots:
                 f"`{option}` is off. `KINDRED_SOURCES` lists the folders it may name.",
             )
         resolved = _resolved(place if "://" in place else posixpath.join(self._roots[0], place))
-        if "://" in place.removeprefix(S3) or not any(
-            lies_in(resolved, _resolved(root)) for root in self._roots
-        ):
+        roots = filter(None, map(_resolved, self._roots if resolved else ()))
+        if "://" in place.removeprefix(S3) or not any(lies_in(resolved, root) for root in roots):
             raise Unusable(
                 "outside_sources",
                 f"`{option}` leads to {quoted(place, 200)}, which is not under a root in `KINDRED_SOURCES`.",
@@ -108,6 +109,10 @@ class Roots:
                     resolved = self.resolve(place, "source")
                     if place.startswith(S3) or os.path.isfile(resolved):
                         found[resolved] = min(name, found.get(resolved, name))
+                    elif name:
+                        raise NotFound(
+                            "not_found", f"{quoted(name, 200)} in `source` leads to no file."
+                        )
                 if len(found) > MAX_FILES:
                     raise TooLarge("too_large", f"`source` has over {MAX_FILES:,} files.")
         if not found:

@@ -1,5 +1,6 @@
 """A preparation for a whole source: the usual one of a sample, corrected by a pass over all rows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from app.engine.context import Context
 from app.engine.kernels.jit import Indices, Mask, Matrix, Vector
 from app.errors import Notice, Unusable
-from app.sources.census import sample_size, take_census
+from app.sources.census import Census, sample_size, take_census
 from app.sources.files import Source, SourceTable
 from app.sources.runner import Runner
 from app.sources.shards import Shard, Shards, View
@@ -17,6 +18,7 @@ from app.tables.encode import encode_for
 from app.tables.per_row import sample_weights
 from app.tables.plan import Feature, Plan, Steps, spans
 from app.tables.prepare import Preparer, Recipe
+from app.tables.roles import Choices
 from app.tables.scaling import SCALERS
 
 
@@ -32,23 +34,8 @@ class Draft:
 
 
 def draft_plan(source: Source, recipe: Recipe, runner: Runner) -> Draft:
-    head, choices = source.head(), recipe.choices
-    named = [("categorical", name) for name in choices.categorical] + [*choices.claimed.items()]
-    named += [("features", name) for name in choices.features or ()]
-    names = list(source.schema)
-    found = [(option, names[head.position(name, option)]) for option, name in named]
-    categorical = {
-        name
-        for option, name in found
-        if option != "features" or not source.schema[name].is_numeric()
-    }
-    ignored = {names[head.position(name, "ignore")] for name in choices.ignore} - {
-        name for _, name in found
-    }
-    read = replace(
-        source, wanted=tuple(name for name in names if name not in ignored) or source.wanted
-    )
-    census = take_census(read, categorical, choices.claimed.get("sample_weight"), runner)
+    choices = recipe.choices
+    census = _census(source, choices, runner)
     if not census.weight:
         raise Unusable("invalid_weights", "No row has a `sample_weight` above 0.")
     sample, drawn = census.sample(source, source.n_rows)
@@ -69,6 +56,24 @@ def draft_plan(source: Source, recipe: Recipe, runner: Runner) -> Draft:
             prepared.plan.steps.unit[span] = 1 / recipe.categorical_weight
     positions = preparer.source.positions
     return Draft(prepared.plan, sample, drawn, census.weight, positions, prepared.advice, flat)
+
+
+def _census(source: Source, choices: Choices, runner: Runner) -> Census:
+    head, names = source.head(), list(source.schema)
+
+    def stored(option: str, given: Iterable[str]) -> set[str]:
+        return {names[head.position(name, option)] for name in given}
+
+    named = stored("categorical", choices.categorical)
+    for option, name in choices.claimed.items():
+        named |= stored(option, [name])
+    features = stored("features", choices.features or ())
+    unread = stored("ignore", choices.ignore) - named - features
+    read = replace(
+        source, wanted=tuple(name for name in names if name not in unread) or source.wanted
+    )
+    categorical = named | {name for name in features if not source.schema[name].is_numeric()}
+    return take_census(read, categorical, choices.claimed.get("sample_weight"), runner)
 
 
 def _can_teach(preparer: Preparer, rows: Indices) -> bool:

@@ -21,6 +21,7 @@ def test_nothing_outside_the_roots_is_read_or_written(local, root, folder, tmp_p
     (folder / "link").symlink_to(outside)
     (folder / "files").mkdir()
     (folder / "files/0.parquet").symlink_to(f"{outside}/000.parquet")
+    (root / "loop").symlink_to(root / "loop")
     climbing = f"{folder}/{os.path.relpath(outside, folder)}"
     places = [
         outside,
@@ -32,6 +33,7 @@ def test_nothing_outside_the_roots_is_read_or_written(local, root, folder, tmp_p
         "s3://bucket/a",
         "../x",
     ]
+    places.append(f"{root}/loop/../{folder.name}/link")
     for place in [*places, f"{folder}/files", f"{folder}/l*/*", str(folder), f"{tmp_path}/*/*"]:
         assert "not under a root" in local.refused("/cluster", source=place, k=2)
     assert "`..`" in local.refused("/cluster", source=f"{folder}/*/../../..", k=2)
@@ -61,6 +63,8 @@ def test_files_folders_and_globs(local, root, folder):
     fit = local.ok("/cluster", source=str(folder), k=2, compare_to="region")
     assert fit["comparison"]["groups"] == ["n/e"]
     local.refused("/cluster", source=str(folder / "*.nothing"), status=404)
+    (folder / "moved.parquet").symlink_to(folder / "gone")
+    assert "'moved.parquet'" in local.refused("/cluster", source=str(folder), status=404)
 
 
 def test_files_may_differ_in_column_order_case_and_type(local, folder):

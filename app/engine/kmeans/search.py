@@ -125,6 +125,6 @@ def _turned(points: Points, context: Context) -> Points | None:
     rows = points.data if points.spherical else points.data - points.shadow.origin
     products = rows @ rows.T
     products[np.diag_indices(points.n)] += 1e-12 * products.trace()
-    if not 0 < products.trace() < 1e280:
+    if not 1e-200 < products.trace() < 1e280:
         return None
     return Points.of(np.linalg.cholesky(products), context, points.weights, points.spherical)
