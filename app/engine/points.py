@@ -78,9 +78,8 @@ def main_axes(data: Data, weights: Vector | None, count: int) -> tuple[Vector, M
     centered /= max(centered.max(), -centered.min()) or 1.0
     if len(data) < min(data.shape[1], 64 + count):  # few rows span few directions
         basis = np.linalg.qr(centered.T)[0]
-    elif (
-        data.shape[1] > 64 + count
-    ):  # a randomised range finder (Halko et al. 2011) narrows it first
+    elif data.shape[1] > 64 + count:
+        # A randomised range finder (Halko et al. 2011) narrows it first.
         basis = np.random.default_rng(0).normal(size=(data.shape[1], count + 12))
         rough = centered.astype(np.float32)
         for _ in range(3):

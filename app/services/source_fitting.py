@@ -97,7 +97,7 @@ def sharded(
     assert options.source is not None
     claims = [name for name in ("sample_weight", "compare_to") if hasattr(options, name)]
     source, weights, context = call.source(options.source), options.sample_weight, call.context
-    recipe = recipe_of(options, source.head(), *claims)
+    recipe = recipe_of(options, source.head, *claims)
     if weights is not None and "sample_weight" not in recipe.choices.claimed:
         raise Unusable("not_for_source", "With `source`, `sample_weight` names a column.")
     assert not isinstance(weights, list)
@@ -110,7 +110,7 @@ def sharded(
             named.append(draft.plan.id_column)
         positions = draft.positions + [sample.position(name, "source") for name in named]
         if earlier is not None:
-            positions += encode_for(earlier, source.head()).positions
+            positions += encode_for(earlier, source.head).positions
         source = source.only(positions)
         k = getattr(options, "k", None)
         # A row has a float32 bound for each 16 centres, up to 64; three weigh as much as a column.

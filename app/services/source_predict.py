@@ -97,7 +97,7 @@ def predict_source(call: Call, options: PredictOptions, model: Model) -> dict[st
     if options.include and options.output is None:
         raise Unusable("not_for_source", "With `source`, `include` needs an `output`.")
     source = call.source(options.source)
-    head, plan = source.head(), model.plan
+    head, plan = source.head, model.plan
     id_column = options.id_column
     if id_column is None and plan.id_column is not None and head.find(plan.id_column) is not None:
         id_column = plan.id_column

@@ -132,15 +132,13 @@ class Source:
     def read(self, exact: bool = True) -> pl.DataFrame:
         """`exact` refuses a cast that would lose digits."""
         schema = {name: self.schema[name] for name in self.wanted}
-        return (
-            pl.concat(file.read(self.start, self.stop, schema, exact) for file in self.files)
-            .rechunk()
-            .rechunk()
-        )
+        pieces = (file.read(self.start, self.stop, schema, exact) for file in self.files)
+        return pl.concat(pieces).rechunk()
 
     def table(self) -> "SourceTable":
         return SourceTable(self, self.read(), range(self.start, self.stop))
 
+    @cached_property
     def head(self) -> "SourceTable":
         """Enough rows to find columns by."""
         head = self.between(0, 100)

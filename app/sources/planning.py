@@ -59,7 +59,7 @@ def draft_plan(source: Source, recipe: Recipe, runner: Runner) -> Draft:
 
 
 def _census(source: Source, choices: Choices, runner: Runner) -> Census:
-    head, names = source.head(), list(source.schema)
+    head, names = source.head, list(source.schema)
 
     def stored(option: str, given: Iterable[str]) -> set[str]:
         return {names[head.position(name, option)] for name in given}
