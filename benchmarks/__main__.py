@@ -3,11 +3,33 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import choosing, faults, groups, kmeans, neighbors, scaling, siege, survey, tables
+from benchmarks import (
+    choosing,
+    faults,
+    groups,
+    kmeans,
+    neighbors,
+    prediction,
+    scaling,
+    siege,
+    survey,
+    tables,
+)
 
 SUITES = {
     suite.__name__: suite
-    for module in (kmeans, tables, neighbors, choosing, groups, faults, scaling, siege, survey)
+    for module in (
+        kmeans,
+        tables,
+        neighbors,
+        prediction,
+        choosing,
+        groups,
+        faults,
+        scaling,
+        siege,
+        survey,
+    )
     for suite in module.SUITES
 }
 

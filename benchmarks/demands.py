@@ -113,6 +113,9 @@ def _others(target: str) -> Iterator[tuple[str, dict[str, Any]]]:
     for method in DETECTORS:
         yield "/outliers", {"method": method, "k": 200}
     yield "/classify", {"target": target}
+    yield "/neighbors", {"k": 30, "max_distance": 2, "format": "csv"}
+    yield "/neighbors", {}
+    yield "/cross-validate", {"target": target, "folds": 2, "scoring": "roc_auc"}
     yield "/classify", {"target": target, "reduce": "true"}
     yield "/cross-validate", {"target": target, "k": "1,300", "repeats": 2, "test_size": 0.2}
     yield "/datasets", {}

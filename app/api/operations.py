@@ -28,6 +28,7 @@ from app.schemas.models import (
     UpdatedModel,
     UpdateOptions,
 )
+from app.schemas.neighbors import NeighborsOptions, NeighborsResponse
 from app.schemas.outliers import OutliersOptions, OutliersResponse
 from app.schemas.status import JobDescription
 from app.services import datasets, models
@@ -37,6 +38,7 @@ from app.services.cluster.choose_k import choose_k
 from app.services.cluster.compare_inits import compare_inits
 from app.services.cluster.route import cluster
 from app.services.cross_validate.route import cross_validate
+from app.services.neighbors.route import neighbors
 from app.services.outliers.route import outliers
 from app.store.jobs import Job
 
@@ -107,6 +109,10 @@ OPERATIONS = (
     Operation(
         "POST", "/cross-validate", "Score a grid of models on held-out rows", cross_validate,
         CrossValidateOptions, CrossValidateResponse, ("data",), {**_LABELLED, "folds": 2},
+    ),
+    Operation(
+        "POST", "/neighbors", "Find the rows that are most alike", neighbors,
+        NeighborsOptions, NeighborsResponse, ("data", "queries"), {"data": _POINTS, "k": 1},
     ),
     Operation(
         "POST", "/models/{id}/predict", "Apply a model to new rows", models.predict,

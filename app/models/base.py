@@ -9,7 +9,7 @@ from app.engine.context import Context
 from app.errors import Unusable, WarningNote, listed, quoted
 from app.models.container import damaged
 from app.models.parts import PartReader, Parts
-from app.results import ByRow, Result
+from app.results import ByRow, Cell, Result, RowIds
 from app.tables.preparation.apply import Prepared
 from app.tables.preparation.plan import Plan
 
@@ -42,6 +42,7 @@ class OutputColumn:
     name: str
     dtype: Any
     summary: Literal["counts", "mean"] | None = None  # its part in the response
+    width: int = 0  # of a list, at most
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,16 @@ class NewRows:
     sample_weight: str | list[Any] | None
     target: str | list[Any] | None
     id_column: str | None
+    remove_ids: Sequence[Cell]
     warnings: list[WarningNote]  # to which the model adds its own
+
+
+@dataclass(frozen=True)
+class Search:
+    """How many neighbours a prediction asks for, and how near. None leaves it as it was fitted."""
+
+    k: int | None
+    max_distance: float | None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -97,6 +107,21 @@ class Model(ABC):
         """Describe what was fitted, for GET /models/{id}."""
         return self.parts().facts
 
+    def searching(self, search: Search) -> Self:
+        """Give the model as it answers under these options, which only a kind that searches takes."""
+        raise Unusable(
+            "invalid_option",
+            f"`k`, `max_distance` and `query_ids` are for models from /neighbors, and this one's kind is {quoted(self.kind)}.",
+        )
+
+    def predict_own(self, ids: Sequence[Cell], context: Context) -> tuple[Prediction, RowIds]:
+        """Answer for the model's own rows of these ids. A kind that overrides `searching` does this too."""
+        raise NotImplementedError
+
+    def removal(self, ids: Sequence[Cell], warnings: list[WarningNote]) -> Parts:
+        """Give the increment of an update that brings no rows, for a kind that takes `remove_ids`."""
+        raise NotImplementedError
+
     def increment(self, rows: NewRows, context: Context) -> Parts:
         """Give what these rows add to the model. A kind with `update_options` overrides this."""
         raise NotImplementedError
@@ -120,7 +145,7 @@ class Model(ABC):
         if self.update_options is None:
             raise Unusable(
                 "invalid_option",
-                f"A model of the kind {quoted(self.kind)} cannot be updated; k-means and KNN models can. Fit it again.",
+                f"A model of the kind {quoted(self.kind)} cannot be updated; k-means, KNN and neighbours models can. Fit it again.",
             )
         if idle := [name for name in given if name not in self.update_options]:
             raise Unusable(

@@ -12,6 +12,7 @@ from app.models.density import DensityModel
 from app.models.gaussian import GaussianModel
 from app.models.kmeans import KMeansModel
 from app.models.knn import KnnModel
+from app.models.neighbors import NeighborsModel
 from app.models.outliers import OutlierModel
 
 _CLUSTERINGS: tuple[type[AnyClusterModel], ...] = (
@@ -28,4 +29,5 @@ KINDS: dict[str, type[Model]] = {
     **CLUSTER_KINDS,
     OutlierModel.kind: OutlierModel,
     KnnModel.kind: KnnModel,
+    NeighborsModel.kind: NeighborsModel,
 }

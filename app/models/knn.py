@@ -12,31 +12,35 @@ from typing_extensions import TypedDict
 from app.cached import Lazy, cached_property
 from app.engine.arrays import Data, Indices, Vector
 from app.engine.context import Context, current_context
-from app.engine.neighbors.voter import Candidate, Targets, Voter, Weighting
+from app.engine.learned.choice import Examples, Predictor
+from app.engine.learned.predictor import LearnedPredictor, Rule, learned_candidate
+from app.engine.neighbors.voter import Candidate, PlainPredictor, Voter, Weighting
 from app.errors import Unusable, quoted
 from app.limits import MAX_NEIGHBORS, check_result
-from app.models.base import Legend, Model, NewRows, OutputColumn, Prediction
+from app.models.base import Model, NewRows, OutputColumn
+from app.models.knn_prediction import KnnPrediction, Neighbor, TaskAndClasses
+from app.models.knn_targets import joined_targets, read_targets
+from app.models.learned_rule import RuleFacts, columns_of, importance_of, read_rule, rule_parts
 from app.models.parts import COORDINATE, NO_OTHER_FIELDS, Facts, PartReader, Parts, require
-from app.models.training_rows import TrainingRows
-from app.results import ByRow, Cell, RowIds, about, written_as
+from app.models.training_rows import RowCount, TrainingRows, joined_ids, new_ids, query_work
+from app.results import ByRow, RowIds
 from app.tables.columns.levels import GAP_KEYS, label_key
 from app.tables.preparation.apply import Prepared
 from app.tables.preparation.plan import Plan
-from app.tables.row_ids import row_ids
-from app.tables.target import Target, Task, class_order, read_target
+from app.tables.target import Target, Task, read_target
 
 _VALUES_PER_NEIGHBOR = 40  # a listed neighbour takes as much memory as this many numbers
 _NEIGHBOR_BYTES = 400  # as Python objects
-
+_OUTGROWN = 1.25  # times the rows that a rule was learned from, at which an update learns it again
 
 _Classes = Annotated[list[bool | int | float | str], Field(min_length=1)] | None
-_RowCount = Annotated[int, Field(ge=1, lt=2**62)]
 
 
 @NO_OTHER_FIELDS
 class _IncrementFacts(TypedDict):
     classes: _Classes
-    rows_seen: _RowCount
+    rows_seen: RowCount
+    learned: NotRequired[RuleFacts]  # which replaces the rule
 
 
 @NO_OTHER_FIELDS
@@ -46,46 +50,14 @@ class _KnnFacts(Facts):
     target: str | None
     classes: _Classes
     balanced: bool
-    rows_seen: NotRequired[_RowCount]  # not in version 1
-
-
-class Neighbor(TypedDict):
-    row: int
-    distance: float
-    target: Cell
-    id: NotRequired[Cell]
-
-
-@dataclass(kw_only=True)
-class TaskAndClasses(Legend):
-    task: Task
-    classes: list[Cell] | None
-
-
-@dataclass(kw_only=True)
-class KnnPrediction(Prediction):
-    legend: TaskAndClasses
-    k: int
-    weights: str
-    predictions: Annotated[ByRow, written_as(list[Cell])]
-    probabilities: Annotated[
-        ByRow | None,
-        written_as(list[list[float] | None] | None),
-        about("A row for each query, in the order of `classes`"),
-    ]
-    neighbors: Annotated[ByRow | None, written_as(list[list[Neighbor] | None])] = None
-
-    def output_values(self) -> Mapping[str, ByRow | None]:
-        return {"prediction": self.predictions, "probabilities": self.probabilities}
-
-    def csv_columns(self) -> dict[str, ByRow]:
-        return {"prediction": self.predictions}
+    rows_seen: NotRequired[RowCount]  # These two are not in version 1.
+    learned: NotRequired[RuleFacts]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class KnnModel(Model):
     kind = "knn"
-    extras = extras_without_column = ("neighbors",)
+    extras, extras_without_column = ("neighbors", "probabilities"), ("neighbors",)
     update_options = ("target", "id_column")
 
     weights: Weighting
@@ -94,35 +66,42 @@ class KnnModel(Model):
     rows: Indices  # by training row: its number in the caller's data
     rows_seen: int  # with those that were not trained on, which have numbers too
     ids: pl.Series | None
-    _voter: Lazy[Voter] = field(default_factory=Lazy)
+    rule: Rule | None  # None for the plain vote
+    _predictor: Lazy[Predictor] = field(default_factory=Lazy)
 
     @classmethod
     def of(
         cls,
         plan: Plan,
-        voter: Voter,
-        chosen: Candidate,
+        examples: Examples,
+        predictor: Predictor,
         target: Target,
         rows: Indices,
         ids: RowIds | None,
     ) -> Self:
-        """Keep a voter that was fitted to these rows of the table that `target` and `ids` cover."""
+        """Keep a predictor of these rows of the table that `target` and `ids` cover."""
+        chosen, rule = predictor.candidate, None
         if chosen.k > len(rows):
             raise Unusable(
                 "too_few_rows",
                 f"k is {chosen.k}, but only {len(rows)} rows have a target. Use k of at most {len(rows)}.",
             )
+        if isinstance(predictor, LearnedPredictor):
+            training, rule = TrainingRows.unindexed(examples.data, plan.metric), predictor.rule
+        else:
+            training = TrainingRows.of(predictor.index, plan.metric)
         return cls(
             plan=plan,
             n_rows=len(rows),
             k=chosen.k,
             weights=chosen.weights,
-            training=TrainingRows.of(voter.index, plan.metric),
-            target=replace(target, values=voter.targets.values),
+            training=training,
+            target=replace(target, values=examples.targets.values),
             rows=rows,
             rows_seen=len(target.values),
             ids=None if ids is None else pl.Series(ids, strict=False).gather(rows),
-            _voter=Lazy(voter),
+            rule=rule,
+            _predictor=Lazy(predictor),
         )
 
     @staticmethod
@@ -146,15 +125,30 @@ class KnnModel(Model):
             rows_seen=self.rows_seen,
         )
         arrays = self.training.arrays() | {"targets": self.target.values, "rows": self.rows}
+        if self.rule is not None:
+            facts["learned"], learned = rule_parts(self.rule)
+            arrays |= learned
         return Parts(facts, arrays, self.ids)
+
+    def details(self) -> Mapping[str, Any]:
+        facts = {name: fact for name, fact in self.parts().facts.items() if name != "learned"}
+        return facts | {"method": self.candidate.method, "importance": self.importance}
+
+    @property
+    def importance(self) -> Mapping[str, float] | None:
+        return None if self.rule is None else importance_of(self.rule, self.plan)
 
     @classmethod
     def from_parts(cls, plan: Plan, reader: PartReader) -> Self:
         facts, training = reader.facts(_KnnFacts), TrainingRows.read(reader, plan.metric)
-        target, rows = _read_rows(
+        target, rows = read_targets(
             reader, Target(np.empty(0), facts["classes"], facts["target"], facts["balanced"])
         )
         require(facts["task"] == target.task and facts["k"] <= min(len(rows), MAX_NEIGHBORS))
+        rule = None
+        if "learned" in facts:
+            rule = read_rule(reader, facts["learned"], target.n_classes)
+            require(facts["k"] == learned_candidate(len(rows)).k)
         return cls(
             plan=plan,
             n_rows=facts["n_rows"],
@@ -165,40 +159,55 @@ class KnnModel(Model):
             rows=rows,
             rows_seen=facts.get("rows_seen", int(rows[-1]) + 1),
             ids=reader.ids,
+            rule=rule,
         )
 
     @property
     def candidate(self) -> Candidate:
-        return Candidate(self.k, self.weights)
+        return Candidate(self.k, self.weights, "plain" if self.rule is None else "learned")
 
-    def voter(self, context: Context) -> Voter:
-        targets = Targets(self.target.values, len(self.target.classes or ()), self.target.balanced)
-        return self._voter.get(lambda: Voter(self.training.index(context), targets))
+    def examples(self) -> Examples:
+        matrix, targets = self.training.matrix(), self.target.of(slice(None))
+        return Examples(matrix, targets, self.plan.metric, columns_of(self.plan))
+
+    def predictor(self, context: Context) -> Predictor:
+        def build() -> Predictor:
+            targets = self.target.of(slice(None))
+            if self.rule is None:
+                return PlainPredictor(Voter(self.training.index(context), targets), self.candidate)
+            return LearnedPredictor(self.rule, self.training.matrix(), targets, context)
+
+        return self._predictor.get(build)
 
     def predict(
         self, prepared: Prepared, include: Sequence[str], context: Context
     ) -> KnnPrediction:
-        voter, queries = self.voter(context), prepared.matrix
-        n_classes = voter.targets.n_classes
-        context.expect(len(queries) * voter.index.least_query_work)
+        predictor, queries = self.predictor(context), prepared.matrix
+        n_classes = self.target.n_classes
+        context.expect(len(queries) * predictor.index.least_query_work)
         context.reserve(check_result(len(queries), n_classes, "probabilities"))
         shares = np.zeros((len(queries), n_classes)) if n_classes else None
-        votes = voter.predict(queries, [self.candidate], context, shares)[:, 0]
-        result = self.predict_nothing()
-        result.predictions = prepared.by_table_row(self._as_shown(votes))
+        values, result = predictor.predict(queries, context, shares), self.predict_nothing(include)
+        result.predictions = prepared.by_table_row(self._as_shown(values))
         if shares is not None:
             result.probabilities = prepared.by_table_row(shares)
+            result._probability = prepared.by_table_row(
+                shares[np.arange(len(values)), values.astype(np.int64)]
+            )
         if "neighbors" in include:
             result.neighbors = prepared.by_table_row(self._neighbors(queries, context))
         return result
 
-    def predict_nothing(self) -> KnnPrediction:
+    def predict_nothing(self, include: Sequence[str]) -> KnnPrediction:
         return KnnPrediction(
             legend=self.legend(),
+            method=self.candidate.method,
             k=self.k,
             weights=self.weights,
             predictions=[],
             probabilities=[] if self.target.classes else None,
+            _probability=[] if self.target.classes else None,
+            _lists_probabilities="probabilities" in include,
         )
 
     def _as_shown(self, values: Vector) -> ByRow:
@@ -216,13 +225,16 @@ class KnnModel(Model):
     def _neighbors(self, queries: Data, context: Context) -> list[list[Neighbor]]:
         check_result(len(queries), _VALUES_PER_NEIGHBOR * self.k, "neighbors")
         context.reserve(_NEIGHBOR_BYTES * len(queries) * self.k)
-        nearest, apart = self.voter(context).neighbors(queries, self.k, context)
+        nearest, apart, weights = self.predictor(context).neighbors(queries, context)
         places, distances = nearest.ravel(), apart.ravel()
         rows, targets = self.rows[places].tolist(), self._as_shown(self.target.values[places])
         found: list[Neighbor] = [
             {"row": row, "distance": distance, "target": target}
             for row, distance, target in zip(rows, distances.tolist(), targets, strict=True)
         ]
+        if weights is not None:
+            for neighbor, weight in zip(found, weights.ravel().tolist(), strict=True):
+                neighbor["weight"] = weight
         if self.ids is not None:
             ids = self.ids.gather(places)
             context.reserve(ids.estimated_size())
@@ -231,58 +243,69 @@ class KnnModel(Model):
         return [found[start : start + self.k] for start in range(0, len(found), self.k)]
 
     def increment(self, rows: NewRows, context: Context) -> Parts:
-        """Take the rows that have a target."""
+        """Take the rows that have a target. A rule is learned again for a new class, or once outgrown."""
         prepared, table, own = rows.prepared, rows.prepared.table, self.target
-        if self.ids is None and rows.id_column is not None:
-            raise Unusable(
-                "invalid_option", "`id_column` has no effect on a model whose rows have no ids."
-            )
+        ids = new_ids(self.ids, rows, self.plan)
         given = own.column if rows.target is None else rows.target
-        known = {label_key(label) for label in own.classes or ()} & GAP_KEYS
+        keys = set(map(label_key, own.classes or ()))
         target = read_target(
-            table, given, own.task, own.balanced, self.plan.missing_values, known or None
+            table, given, own.task, own.balanced, self.plan.missing_values, keys & GAP_KEYS or None
         )
         rows.warnings.extend(target.warnings)
         places = np.flatnonzero(~np.isnan(prepared.select(target.values)))
         if not len(places):
             raise Unusable("no_rows", "No row without a gap has a target to learn from.")
-        labelled, ids = prepared.rows(places), None
-        if self.ids is not None:
-            named = row_ids(table, self.plan, rows.id_column)
-            ids = pl.Series([None] * table.n_rows if named is None else named, strict=False)
+        labelled = prepared.rows(places)
         arrays = {
             "matrix": prepared.matrix[places],
             "targets": target.values[labelled],
             "rows": labelled,
         }
         facts = _IncrementFacts(classes=target.classes, rows_seen=table.n_rows)
-        return Parts(facts, arrays, None if ids is None else ids.gather(labelled))
+        parts = Parts(facts, arrays, None if ids is None else ids.gather(labelled))
+        has_new_class = not set(map(label_key, target.classes or ())) <= keys
+        if self.rule is not None and (
+            has_new_class or self.n_rows + len(places) >= _OUTGROWN * self.rule.n_rows
+        ):
+            context.reserve(self.parts().nbytes)
+            grown = replace(self, rule=None).extended([PartReader(parts, self.plan.width)])
+            facts["learned"], learned = rule_parts(
+                grown.examples().learned_predictor(0, context).rule
+            )
+            arrays |= learned
+        return parts
 
     def extended(self, increments: Sequence[PartReader]) -> Self:
         """Add their rows, under numbers that go on from all the rows that were sent before."""
         matrices, targets, numbers, seen = [], [self.target], [self.rows], self.rows_seen
+        rule = self.rule
         for reader in increments:
             facts = reader.facts(_IncrementFacts)
-            target, rows = _read_rows(reader, replace(self.target, classes=facts["classes"]))
+            target, rows = read_targets(reader, replace(self.target, classes=facts["classes"]))
             require(target.task == self.target.task and (reader.ids is None) == (self.ids is None))
             matrices.append(reader.array("matrix", "nd", np.float64, np.float32, limit=COORDINATE))
             targets.append(target)
             numbers.append(seen + rows)
             seen += facts["rows_seen"]
-        training = self.training.extended(matrices)
+            if "learned" in facts:
+                rule = read_rule(reader, facts["learned"], joined_targets(targets).n_classes)
+        training, target = self.training.extended(matrices), joined_targets(targets)
+        require(rule is None or len(rule.mean) == max(target.n_classes, 1))
         return replace(
             self,
             n_rows=len(training.location_of),
             training=training,
-            target=_joined_targets(targets),
+            k=self.k if rule is None else learned_candidate(len(target.values)).k,
+            target=target,
             rows=np.concatenate(numbers),
             rows_seen=seen,
-            ids=_joined_ids([self.ids, *(reader.ids for reader in increments)]),
-            _voter=Lazy(),
+            ids=joined_ids([self.ids, *(reader.ids for reader in increments)]),
+            rule=rule,
+            _predictor=Lazy(),
         )
 
     def warm_up(self, context: Context) -> None:
-        self.voter(context)
+        self.predictor(context)
 
     def legend(self) -> TaskAndClasses:
         return TaskAndClasses(task=self.target.task, classes=self.target.classes)
@@ -292,44 +315,15 @@ class KnnModel(Model):
             return [OutputColumn("prediction", pl.Float64, "mean")]
         return [
             OutputColumn("prediction", pl.Series(classes, strict=False).dtype, "counts"),
+            OutputColumn("probability", pl.Float64),
             OutputColumn("probabilities", pl.Array(pl.Float64, len(classes))),
         ]
 
     @property
     def row_work(self) -> float:
-        return self.training.query_work
+        return query_work(self._predictor.value)
 
     @property
     def nbytes(self) -> int:
-        return super().nbytes + self.training.index_bytes
-
-
-def _read_rows(reader: PartReader, target: Target) -> tuple[Target, Indices]:
-    """Read the target's values and the rows' numbers, which makes `n` their count."""
-    values = reader.array("targets", "n", limit=COORDINATE)
-    if target.classes is not None:
-        require(values.min() >= 0 and values.max() < len(target.classes))
-        require((values == np.floor(values)).all())
-    require(reader.ids is None or len(reader.ids) == len(values))
-    return replace(target, values=values), reader.array("rows", "n", np.int64)
-
-
-def _joined_ids(parts: list[pl.Series | None]) -> pl.Series | None:
-    frames = [pl.DataFrame({"id": ids}) for ids in parts if ids is not None]
-    return pl.concat(frames, how="vertical_relaxed", rechunk=True).to_series() if frames else None
-
-
-def _joined_targets(targets: list[Target]) -> Target:
-    """Put them one after the other. A class that several have keeps its first spelling."""
-    if targets[0].classes is None:
-        return replace(targets[0], values=np.concatenate([target.values for target in targets]))
-    labels = [target.classes or [] for target in targets]
-    spellings = {label_key(label): label for own in reversed(labels) for label in own}
-    known = list(spellings.values())
-    classes: list[Any] = [known[place] for place in class_order(known)]
-    place_of = {label_key(label): float(place) for place, label in enumerate(classes)}
-    values = [
-        np.array([place_of[label_key(label)] for label in own])[target.values.astype(np.int64)]
-        for own, target in zip(labels, targets, strict=True)
-    ]
-    return replace(targets[0], values=np.concatenate(values), classes=classes)
+        by_row = 0 if self.rule is None or self.rule.trend is None else 16 + 8 * len(self.rule.mean)
+        return super().nbytes + self.training.index_bytes + by_row * self.n_rows

@@ -62,7 +62,7 @@ class PartReader:
 
     def __init__(self, parts: Parts, width: int) -> None:
         self._facts, self._unread, self.ids = parts.facts, dict(parts.arrays), parts.ids
-        self.sizes = {"1": 1, "2": 2, "d": width}
+        self.sizes = {"1": 1, "2": 2, "4": 4, "d": width}
 
     def facts(self, kind: type[Checked]) -> Checked:
         return checked_json(kind, self._facts)

@@ -41,7 +41,7 @@ _MARKS = {
 READING = ("delimiter", "decimal", "header", "sheet", "columns")  # options on how to read a file
 _OF_AN_UPLOAD = ("dataset", "index", *READING)
 _MOST_MISSING_VALUES = 100  # Every model keeps them, and every column is searched for them.
-_NAMING_DATA = ("dataset", "queries_dataset", "source")
+_NAMING_DATA = ("dataset", "queries_dataset", "source", "query_ids", "remove_ids")
 
 
 def _mark(value: Any) -> Any:
@@ -128,6 +128,7 @@ class DataOptions(RowOptions):
             "center_distances",
             "memberships",
             "silhouettes",
+            "probabilities",
         }
         if extras and self.format == "csv":
             raise ValueError(f"`include={min(extras)}` has no place in CSV. Ask for JSON.")

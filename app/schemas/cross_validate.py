@@ -6,9 +6,10 @@ from typing import Annotated, Any, NotRequired, Self
 from pydantic import Field, model_validator
 from typing_extensions import TypedDict
 
+from app.engine.neighbors.voter import Method
 from app.engine.validation.scores import SCORINGS
 from app.results import Cell, Result, about, written_as
-from app.schemas.classify import TargetOptions, Weights
+from app.schemas.classify import Importance, TargetOptions, Weights
 from app.schemas.cluster import CATEGORY_WEIGHT
 from app.schemas.common import FitResponse
 from app.schemas.values import (
@@ -42,7 +43,7 @@ class CrossValidateOptions(TargetOptions):
         description="A share, or from 1 up a number, of rows set aside and scored once with the winner",
     )
     scoring: Annotated[str, one_of(*SCORINGS)] | None = Field(
-        None, description="By default `accuracy` or `r2`"
+        None, description="By default `accuracy`, `balanced_accuracy` with `class_weight`, or `r2`"
     )
 
     @property
@@ -66,7 +67,9 @@ class CrossValidateOptions(TargetOptions):
             raise ValueError("`repeats` needs shuffled folds; these would be the same every time.")
         if self.splitter == "fold_column" and self.given("folds"):
             raise ValueError("`folds` has no effect with `fold_column`.")
-        for_knn = self.given("target", "task", "class_weight", "reduce", "weights", "scoring")
+        for_knn = self.given(
+            "target", "task", "class_weight", "reduce", "weights", "scoring", "method"
+        )
         for_knn += [
             name for name in ("metric", "folds") if getattr(self, name) in ("manhattan", "loo")
         ]
@@ -85,6 +88,7 @@ class Trial(TypedDict):
     std: float | None
     scores: Annotated[list[Score], about("By fold; for k-means the held-out error per row")]
     prediction_strength: NotRequired[float]
+    method: NotRequired[Method]
 
 
 class Confusion(TypedDict):
@@ -92,6 +96,16 @@ class Confusion(TypedDict):
     counts: Annotated[
         list[list[int]], about("A row for each true class, a column for each predicted")
     ]
+    precision: Annotated[
+        list[Score], about("By class: the share of its predictions that are right")
+    ]
+    recall: Annotated[list[Score], about("By class: the share of its rows that were found")]
+
+
+class Estimate(TypedDict):
+    mean: Score
+    low: Annotated[Score, about("Of a 95% interval; null where the rows are too few to bound it")]
+    high: Score
 
 
 class FinalTest(TypedDict):
@@ -105,6 +119,15 @@ class Validation(Result):
     scoring: str
     best: Trial
     baseline: Annotated[Score, about("The score of the majority class, the mean, or one cluster")]
+    estimate: Annotated[
+        Estimate | None,
+        about(
+            "The score to expect on new rows, free of the luck of picking the best. Null for k-means"
+        ),
+    ]
+    beats_baseline: Annotated[
+        bool | None, about("Whether `estimate` is clearly better than guessing")
+    ]
     test: FinalTest | None
     confusion: Confusion | None
     results: list[Trial]
@@ -113,6 +136,8 @@ class Validation(Result):
 @dataclass(kw_only=True)
 class CrossValidateResponse(FitResponse):
     model: str
+    method: Annotated[Method | None, about("Of the winner. Null for k-means")]
+    importance: Importance
     n_folds: int
     validation: Validation
     dropped_columns: list[str] | None = None

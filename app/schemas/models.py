@@ -20,19 +20,23 @@ from app.schemas.common import (
     RowsResponse,
     WithWarnings,
 )
-from app.schemas.values import Key, Many, Name, PerRow, one_of
+from app.schemas.neighbors import SearchOptions
+from app.schemas.values import Ids, Key, Many, Name, PerRow, one_of
 from app.tables.preparation.plan import Preparation
 
 _EXTRAS = dict.fromkeys(extra for kind in KINDS.values() for extra in kind.extras)
 
 
-class PredictOptions(OutputOptions):
+class PredictOptions(SearchOptions, OutputOptions):
     include: Many[Annotated[str, one_of(*_EXTRAS)]] = []
 
 
 class UpdateOptions(Naming, Weighted, RowOptions):
     target: PerRow | None = Field(
         None, description="For a KNN model; by default the column that it was fitted with"
+    )
+    remove_ids: Ids | None = Field(
+        None, description="For a neighbours model: rows to drop, with or without `data`"
     )
 
 

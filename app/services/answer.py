@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
 
 from app.engine.arrays import Matrix
-from app.results import ByRow, Result
+from app.models.base import Prediction
+from app.results import ByRow, Result, RowIds
 from app.schemas.cross_validate import Validation
 from app.services.projection import Projection
 from app.tables.table import Table
@@ -19,6 +20,12 @@ class CsvTable:
 
     results: Mapping[str, ByRow]
     table: Table | None = None
+
+    @classmethod
+    def of(cls, prediction: Prediction, table: Table | None, ids: RowIds | None) -> Self:
+        """Where the queries came in no table, their ids lead."""
+        lead = {"id": ids} if table is None and ids is not None else {}
+        return cls(lead | prediction.csv_columns(), table)
 
     @classmethod
     def of_records(cls, records: Sequence[Mapping[str, Any]]) -> Self:

@@ -81,6 +81,9 @@ class Call:
             raise Unusable("invalid_option", "Send `data` or name a `source`, not both.")
         return open_source(self.sources.roots.files_of(place), self.context)
 
+    def has_input(self, name: str) -> bool:
+        return name in self.inputs or name in self._tables
+
     def table(
         self,
         options: UploadOptions,

@@ -1,5 +1,7 @@
 """The steps that every fit shares."""
 
+from typing import TypeVar
+
 from app.engine.arrays import Vector
 from app.engine.context import Context
 from app.engine.points import Points
@@ -18,6 +20,8 @@ from app.tables.preparation.plan import Plan
 from app.tables.preparation.preparer import Preparer
 from app.tables.preparation.recipe import Recipe
 from app.tables.table import Table
+
+Chosen = TypeVar("Chosen", bound=FitOptions)
 
 
 def missing_values_of(options: PreparationOptions) -> tuple[str, ...] | None:
@@ -61,6 +65,11 @@ def recipe_of(
         if earlier and earlier.metric == options.metric
         else None,
     )
+
+
+def for_queries(options: Chosen) -> Chosen:
+    """Leave out the options that describe `data` alone."""
+    return options.model_copy(update=dict.fromkeys(("columns", "index", "id_column")))
 
 
 def prepare_points(call: Call, options: ChooseKOptions | CompareOptions) -> tuple[Prepared, Points]:

@@ -3,9 +3,10 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from app.errors import NotReady, Unreadable, Unusable
-from app.models.base import Model, NewRows
+from app.errors import NotReady, Unreadable, Unusable, WarningNote
+from app.models.base import Model, NewRows, Search
 from app.models.file import dump_increment, extend_model, load_model
+from app.models.parts import Parts
 from app.schemas.common import Naming, Options, expiry, timestamp
 from app.schemas.models import (
     ListOptions,
@@ -31,8 +32,12 @@ from app.tables.row_ids import row_ids
 def predict(call: Call, options: PredictOptions) -> Answer[PredictResponse]:
     entry, model = call.model(call.key)
     model.check_extras(options.include)
+    if options.given("k", "max_distance", "query_ids"):
+        model = model.searching(Search(options.k, options.max_distance))
     if options.source is not None:
         return Answer(predict_source(call, options, entry.id, model))
+    if options.query_ids is not None:
+        return _predict_own(call, options, entry.id, model)
     table = call.table(options, options.dataset, precedent=model.plan.precedent)
     prepared = apply_plan(model.plan, table, call.context)
     prediction = model.predict(prepared, options.include, call.context)
@@ -47,21 +52,43 @@ def predict(call: Call, options: PredictOptions) -> Answer[PredictResponse]:
     return Answer(response, csv)
 
 
-def update_model(call: Call, options: UpdateOptions) -> Answer[UpdatedModel]:
-    """Register a new model with more rows in it, since models never change."""
-    parent, model = call.model(call.key, fresh=True)
-    model.check_update(options.given("target", "id_column", "sample_weight"))
-    prepared = apply_plan(
-        model.plan,
-        call.table(options, options.dataset, precedent=model.plan.precedent),
-        call.context,
+def _predict_own(
+    call: Call, options: PredictOptions, model_id: str, model: Model
+) -> Answer[PredictResponse]:
+    if "data" in call.inputs or options.dataset is not None:
+        raise Unusable("invalid_option", "Send `data` or name `query_ids`, not both.")
+    prediction, ids = model.predict_own(options.query_ids or (), call.context)
+    response = PredictResponse(
+        model_id=model_id, by_row=prediction, n_rows=len(ids), ids=ids, warnings=[]
     )
+    return Answer(response, CsvTable.of(prediction, None, ids) if options.format == "csv" else None)
+
+
+def _increment(call: Call, options: UpdateOptions, model: Model) -> tuple[Parts, list[WarningNote]]:
+    warnings: list[WarningNote] = []
+    if options.remove_ids and not call.has_input("data") and options.dataset is None:
+        return model.removal(options.remove_ids, warnings), warnings
+    table = call.table(options, options.dataset, precedent=model.plan.precedent)
+    prepared = apply_plan(model.plan, table, call.context)
     if not len(prepared.matrix):
         raise Unusable("missing_value", "Every row has a gap, and this model drops such rows.")
     rows = NewRows(
-        prepared, options.sample_weight, options.target, options.id_column, prepared.warnings
+        prepared,
+        options.sample_weight,
+        options.target,
+        options.id_column,
+        options.remove_ids or (),
+        prepared.warnings,
     )
-    increment = dump_increment(model.increment(rows, call.context))
+    return model.increment(rows, call.context), rows.warnings
+
+
+def update_model(call: Call, options: UpdateOptions) -> Answer[UpdatedModel]:
+    """Register a new model with more rows in it, since models never change."""
+    parent, model = call.model(call.key, fresh=True)
+    model.check_update(options.given("target", "id_column", "sample_weight", "remove_ids"))
+    parts, warnings = _increment(call, options, model)
+    increment = dump_increment(parts)
     try:
         updated = extend_model(model, [b"".join(increment)])  # just as it will be read back
     except Unreadable:
@@ -74,7 +101,7 @@ def update_model(call: Call, options: UpdateOptions) -> Answer[UpdatedModel]:
         move = replace(move, read_as=parent.id)
     entry = call.stage(call.registry.additions.update(parent, increment, updated, move))
     description = _description(entry, updated)
-    return Answer(UpdatedModel(**vars(description), warnings=rows.warnings))
+    return Answer(UpdatedModel(**vars(description), warnings=warnings))
 
 
 def list_models(call: Call, options: ListOptions) -> Answer[ModelList]:

@@ -40,9 +40,13 @@ class Target:
     def task(self) -> Task:
         return "regression" if self.classes is None else "classification"
 
+    @property
+    def n_classes(self) -> int:
+        return len(self.classes or ())
+
     def of(self, rows: Any) -> Targets:
         """Give these rows' targets in the form that the engine takes."""
-        return Targets(self.values[rows], len(self.classes or ()), self.balanced)
+        return Targets(self.values[rows], self.n_classes, self.balanced)
 
 
 def read_target(

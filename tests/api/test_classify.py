@@ -122,9 +122,9 @@ def test_tuning_follows_the_noise(api):
     checkers = (data * 12).astype(int).sum(axis=1) % 2
     noisy = (data[:, 0] > 0.5) ^ (rng.uniform(size=2000) < 0.3)
     assert (
-        api.ok("/classify", data, target=checkers)["k"]
+        api.ok("/classify", data, target=checkers, method="plain")["k"]
         < 10
-        < api.ok("/classify", data, target=noisy)["k"]
+        < api.ok("/classify", data, target=noisy, method="plain")["k"]
     )
 
 

@@ -2,7 +2,13 @@ import numpy as np
 import polars as pl
 import pytest
 from sklearn.impute import SimpleImputer
-from sklearn.metrics import r2_score
+from sklearn.metrics import (
+    average_precision_score,
+    log_loss,
+    precision_recall_fscore_support,
+    r2_score,
+    roc_auc_score,
+)
 from sklearn.model_selection import LeaveOneOut, PredefinedSplit, cross_val_predict, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -58,6 +64,80 @@ def test_equals_a_scikit_learn_pipeline_on_the_same_folds(api, scoring):
         )
     assert fit["best"] == (min if scoring in THEIR_NAMES else max)(
         fit["results"], key=lambda result: result["mean"]
+    )
+
+
+@pytest.mark.parametrize("scoring", ["roc_auc", "average_precision", "log_loss"])
+@pytest.mark.parametrize("sizes", [(60, 240), (150, 100, 50)])
+def test_scores_of_probabilities_equal_scikit_learns(api, scoring, sizes):
+    target, folds = np.repeat(np.arange(len(sizes)), sizes), np.arange(300) % 5
+    data = np.random.default_rng(0).normal(size=(300, 3)) + target[:, None] / 2
+    text = table(data, y=target, f=folds)
+    fit = api.ok(
+        PATH,
+        text,
+        target="y",
+        fold_column="f",
+        k=7,
+        weights="uniform",
+        scoring=scoring,
+        scale="none",
+    )
+    shares = cross_val_predict(
+        KNeighborsClassifier(7), data, target, cv=PredefinedSplit(folds), method="predict_proba"
+    )
+    members = np.eye(len(sizes))[target]
+    sought = slice(1 if len(sizes) == 2 and scoring != "log_loss" else None)  # the rarer of two
+    score = {
+        "roc_auc": roc_auc_score,
+        "average_precision": average_precision_score,
+        "log_loss": log_loss,
+    }[scoring]
+    expected = [score(members[folds == f, sought], shares[folds == f, sought]) for f in range(5)]
+    np.testing.assert_allclose(fit["best"]["scores"], expected)
+    precision, recall, *_ = precision_recall_fscore_support(
+        target, np.repeat(*_flat(fit["confusion"]["counts"]))
+    )
+    assert fit["confusion"]["precision"] == pytest.approx(precision)
+    assert fit["confusion"]["recall"] == pytest.approx(recall)
+
+
+def _flat(counts):
+    return np.tile(np.arange(len(counts)), len(counts)), np.ravel(counts)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"folds": 4}, {"method": "plain", "folds": "loo"}, {"method": "plain", "scoring": "f1_macro"}],
+)
+def test_coin_flips_are_not_flattered(api, options):
+    fits = []
+    for rng in map(np.random.default_rng, range(30)):
+        fits.append(
+            api.ok(
+                PATH,
+                rng.normal(size=(200, 4)),
+                target=rng.permutation(200) % 2,
+                keep=False,
+                **options,
+            )
+        )
+    assert np.mean([fit["best"]["mean"] for fit in fits]) > 0.53
+    assert np.mean([fit["estimate"]["mean"] for fit in fits]) == pytest.approx(0.5, abs=0.025)
+    assert sum(fit["beats_baseline"] for fit in fits) <= 1
+    assert sum(fit["estimate"]["low"] < 0.5 < fit["estimate"]["high"] for fit in fits) >= 27
+
+
+def test_the_estimate_holds_on_new_rows(api):
+    data, labels = blobs(5600, 4, 2, spread=0.8)
+    fit = api.ok(PATH, data[:600], target=labels[:600])
+    fresh = np.mean(api.predict(fit, data[600:])["predictions"] == labels[600:])
+    assert fit["beats_baseline"]
+    assert fresh - 0.12 < fit["estimate"]["low"] < fresh < fit["estimate"]["high"] < fresh + 0.12
+    perfect = api.ok(PATH, SIX, target=[0, 0, 0, 1, 1, 1], k=1)
+    assert (perfect["estimate"], perfect["beats_baseline"]) == (
+        {"mean": 1, "low": 0.5, "high": 1},
+        False,
     )
 
 
@@ -152,7 +232,7 @@ def test_csv_is_the_table_of_results(api):
     sheet = pl.read_csv(
         api.call(PATH, SIX, target=[0, 0, 0, 1, 1, 1], k=[1, 2], format="csv").content
     )
-    assert (sheet.columns, len(sheet)) == (["k", "weights", "mean", "std"], 4)
+    assert (sheet.columns, len(sheet)) == (["k", "weights", "mean", "std", "method"], 4)
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,7 @@ def test_votes_with_ties_and_left_out_rows(context, seed, k, weights, levels):
     votes = np.array([reference_weights(row, k, weights) for row in cdist(queries, data)])
     shares = np.zeros((10, 3))
     winners = Voter(index, Targets(classes.astype(float), 3)).predict(
-        queries, [Candidate(k, weights)], context, shares
+        queries, [Candidate(k, weights)], context, shares.reshape(10, 1, 3)
     )
     np.testing.assert_allclose(
         shares, votes @ np.eye(3)[classes] / votes.sum(axis=1, keepdims=True), atol=1e-12

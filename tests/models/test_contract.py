@@ -15,6 +15,8 @@ FITS = {
     **{name: ("/cluster", {"k": 3, "algorithm": name}) for name in CLUSTER_KINDS},
     **{f"outliers-{name}": ("/outliers", {"method": name}) for name in DETECTORS},
     "knn-classes": ("/classify", {"target": "group"}),
+    "knn-learned-values": ("/classify", {"target": "cost", "method": "learned"}),
+    "neighbors": ("/neighbors", {"k": 3}),
     "knn-values": ("/classify", {"target": "cost", "k": 4, "weights": "distance"}),
 }
 # By column of `output`: the field of a prediction that holds the same values.
@@ -26,6 +28,8 @@ BY_ROW = {
     "score": "scores",
     "prediction": "predictions",
     "probabilities": "probabilities",
+    "neighbor_ids": "neighbor_ids",
+    "distances": "distances",
 }
 FEATURES = ["x", "y", "z", "plan", "lat", "lon", "mood"]
 
@@ -132,7 +136,7 @@ def test_the_order_of_training_rows_does_not_matter(service, model, case):
         assert got["labels"] == wanted["labels"]
     else:
         for name, values in wanted.items():
-            if isinstance(values[0], str):
+            if isinstance(values[0], str) or name == "neighbor_ids":
                 assert got[name] == values
             else:
                 np.testing.assert_allclose(got[name], values, 1e-9)
@@ -169,6 +173,14 @@ def test_a_source_and_csv_give_what_an_upload_does(service, root, model, case):
     } == by_row(wanted)
     added = sheet.drop(NEW.columns)
     assert added.width
+    if case == "neighbors":  # A sheet has a column for each rank.
+        ranks = {
+            f"kindred_neighbor_{n + 1}": pl.col("kindred_neighbor_ids").list[n] for n in range(3)
+        }
+        ranks |= {
+            f"kindred_distance_{n + 1}": pl.col("kindred_distances").list[n] for n in range(3)
+        }
+        written = written.with_columns(**ranks)
     assert added.equals(written.select(added.columns).cast(added.schema))
 
 
@@ -179,7 +191,10 @@ def test_an_update_makes_a_new_model_or_is_refused(service, restarted, model):
         assert "cannot be updated" in problem(response)
     else:
         updated = checked(response)
-        assert updated["n_rows"] == len(TRAINING) + len(NEW)
+        replaced = (
+            NEW["id"].is_in(TRAINING["id"].to_list()).sum() if model["kind"] == "neighbors" else 0
+        )
+        assert updated["n_rows"] == len(TRAINING) + len(NEW) - replaced
         assert predict(restarted, updated) == predict(service, updated) != before
     assert predict(service, model) == before
 

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.engine.arrays import Data, Indices, Labels, Vector
+from app.cached import cached_property
+from app.engine.arrays import Data, Indices, LabelMatrix, Labels, Matrix, Vector
 from app.engine.context import Context, Value
 from app.engine.kernels.distance.exact import MANHATTAN, METRICS
 from app.engine.kernels.distance.lower_bounds import PACKED_FROM
+from app.engine.kernels.neighbors.listing import nearest_rows
 from app.engine.kernels.neighbors.search import find_neighbors
 from app.engine.kernels.neighbors.shortlist import Search, either_precision
 from app.engine.kernels.simd.types import LANES
@@ -28,6 +30,7 @@ _FEWEST_BLOCKS = 8  # where the work allows, so that threads share it evenly
 # Ties lengthen the lists. A search that passes both limits is refused, before memory runs out.
 _MOST_ENTRIES_PER_K = 40
 _MOST_ENTRIES = 400_000_000
+_NO_ROWS = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -120,3 +123,29 @@ class NeighborIndex:
             return use(Neighbors(some, *found))
 
         return context.map(block, range(0, len(order), size), len(order) * work, reports=True)
+
+    @cached_property
+    def _rows_by_location(self) -> tuple[Indices, Indices]:
+        starts = np.append(0, np.cumsum(self.counts)).astype(np.int64)
+        return starts, np.argsort(self.location_of, kind="stable")
+
+    def nearest_rows(
+        self, queries: Data, k: int, context: Context, own_rows: Indices | None = None
+    ) -> tuple[LabelMatrix, Matrix]:
+        """Find each query's k nearest rows and their distances. Of equally near rows, the earlier win.
+
+        `own_rows` says which row each query is, to be left out. There must be k others.
+        """
+        rows, distances = (
+            context.empty((len(queries), k), np.int32),
+            context.empty((len(queries), k)),
+        )
+        by_location, own = self._rows_by_location, _NO_ROWS if own_rows is None else own_rows
+
+        def collect(block: Neighbors) -> None:
+            lists = block.queries, block.starts, block.locations, block.distances
+            nearest_rows(*lists, *by_location, own, rows, distances)
+
+        if k:
+            self.search(queries, k + (own_rows is not None), context, collect)
+        return rows, distances

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from app.engine.arrays import Indices, Matrix
+from app.engine.arrays import Indices, Matrix, Vector
 from app.engine.context import Context
 from app.engine.neighbors.voter import Candidate, Targets, Voter, Weighting
 
@@ -27,14 +27,19 @@ def grid(
     return [Candidate(k, weights) for weights in weightings or WEIGHTINGS for k in ks]
 
 
-def row_losses(predictions: Matrix, truth: Targets) -> Matrix:
-    """Compute the squared error, or whether the class is wrong, as (rows, candidates)."""
+def row_losses(predictions: Matrix, truth: Targets, weights: Vector | None = None) -> Matrix:
+    """Compute the squared error, or whether the class is wrong, as (rows, candidates).
+
+    `weights` makes up for classes that were drawn at different rates.
+    """
     if truth.n_classes == 0:
         return np.square(predictions - truth.values[:, None])
     wrong: Matrix = (predictions != truth.values[:, None]).astype(np.float64)
     if truth.balanced:
         classes = truth.values.astype(np.int64)
         wrong /= np.bincount(classes)[classes, None]
+    elif weights is not None:
+        wrong *= weights[:, None]
     return wrong
 
 
@@ -45,18 +50,25 @@ def held_out_rows(voter: Voter, rng: np.random.Generator) -> Indices:
 
 
 def tune(
-    voter: Voter, weightings: Sequence[Weighting] | None, rng: np.random.Generator, context: Context
-) -> Candidate:
-    """Choose the k and weighting with the least smoothed loss on left-out rows."""
+    voter: Voter,
+    weightings: Sequence[Weighting] | None,
+    rows: Indices,
+    context: Context,
+    weights: Vector | None = None,
+) -> tuple[Candidate, Vector]:
+    """Choose the k and weighting with the least smoothed loss on these rows, each left out.
+
+    Its predictions for them are given too.
+    """
     n = len(voter.targets.values)
     candidates = grid(None, weightings, n - voter.most_left_out)
     if n < 3:
-        return candidates[0]
-    rows = held_out_rows(voter, rng)
-    losses = row_losses(voter.predict_left_out(rows, candidates, context), voter.targets.of(rows))
+        return candidates[0], voter.targets.values[rows]
+    predictions = voter.predict_left_out(rows, candidates, context)
+    losses = row_losses(predictions, voter.targets.of(rows), weights)
     curves = losses.mean(axis=0).reshape(len(weightings or WEIGHTINGS), -1)
     padded = np.pad(curves, ((0, 0), (1, 1)), "edge")
     smooth = _OWN_WEIGHT * curves + _SIDE_WEIGHT * (padded[:, :-2] + padded[:, 2:])
     best = np.flatnonzero(smooth.ravel() <= smooth.min() * (1 + 1e-9))
-    tied = [candidates[place] for place in best]
-    return min(tied, key=lambda candidate: abs(candidate.k - _USUAL_K))
+    place = min(best, key=lambda place: abs(candidates[place].k - _USUAL_K))
+    return candidates[place], predictions[:, place]

@@ -6,13 +6,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from app.cached import cached_property
-from app.engine.arrays import Data, Indices, Matrix, Vector
+from app.engine.arrays import Cube, Data, Indices, LabelMatrix, Matrix, Vector
 from app.engine.context import Context
-from app.engine.kernels.neighbors.vote import Ballots, LeftOut, nearest_rows, vote
+from app.engine.kernels.neighbors.vote import Ballots, LeftOut, vote
 from app.engine.neighbors.index import NeighborIndex, Neighbors
 
 Weighting = Literal["uniform", "distance"]
+Method = Literal["plain", "learned"]
 
 _NEW_ROWS = LeftOut(np.empty(0), np.empty(0, np.int32), np.empty(0))
 
@@ -20,6 +20,7 @@ _NEW_ROWS = LeftOut(np.empty(0), np.empty(0, np.int32), np.empty(0))
 class Candidate(NamedTuple):
     k: int
     weights: Weighting
+    method: Method = "plain"
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Targets:
     n_classes: int  # 0 for regression
     balanced: bool = False
 
-    def of(self, rows: Indices) -> "Targets":
+    def of(self, rows: Indices | slice) -> "Targets":
         return Targets(self.values[rows], self.n_classes, self.balanced)
 
 
@@ -40,7 +41,7 @@ def mostly_distinct(locations: int, rows: int) -> bool:
     return locations > rows / 2
 
 
-def _ballots_of(index: NeighborIndex, targets: Targets) -> Ballots:
+def ballots_of(index: NeighborIndex, targets: Targets) -> Ballots:
     """Add up the targets of the rows at each location."""
     n, where, counts = len(index), index.location_of, index.counts
     if targets.n_classes == 0:
@@ -61,23 +62,27 @@ def _ballots_of(index: NeighborIndex, targets: Targets) -> Ballots:
 class Voter:
     def __init__(self, index: NeighborIndex, targets: Targets) -> None:
         self.index, self.targets = index, targets
-        self._ballots = _ballots_of(index, targets)
+        self._ballots = ballots_of(index, targets)
 
     def predict(
         self,
         queries: Data,
         candidates: Sequence[Candidate],
         context: Context,
-        shares: Matrix | None = None,
+        shares: Cube | None = None,
     ) -> Matrix:
         """Predict each query's target under each candidate, as (queries, candidates).
 
-        `shares` is zeros, to be filled with one candidate's probabilities.
+        `shares` is zeros, to be filled with probabilities as (queries, candidates, classes).
         """
         return self._vote(queries, candidates, _NEW_ROWS, context, shares)
 
     def predict_left_out(
-        self, rows: Indices, candidates: Sequence[Candidate], context: Context
+        self,
+        rows: Indices,
+        candidates: Sequence[Candidate],
+        context: Context,
+        shares: Cube | None = None,
     ) -> Matrix:
         """Predict each of these training rows as if it, and any copies, were not in the model."""
         index, values = self.index, self.targets.values[rows]
@@ -88,7 +93,7 @@ class Voter:
         else:
             left_out = LeftOut(absent, np.zeros(len(rows), np.int32), values)
         return self._vote(
-            context.counted(index.locations[where]), candidates, left_out, context, None
+            context.counted(index.locations[where]), candidates, left_out, context, shares
         )
 
     @property
@@ -105,12 +110,12 @@ class Voter:
         candidates: Sequence[Candidate],
         left_out: LeftOut,
         context: Context,
-        shares: Matrix | None,
+        shares: Cube | None,
     ) -> Matrix:
         ks = np.array([candidate.k for candidate in candidates])
         by_distance = np.array([candidate.weights == "distance" for candidate in candidates])
         predictions = np.empty((len(queries), len(candidates)))
-        probabilities = np.empty((0, 0)) if shares is None else shares
+        probabilities = np.empty((0, 0, 0)) if shares is None else shares
 
         def count(block: Neighbors) -> None:
             lists = block.queries, block.starts, block.locations, block.distances
@@ -122,19 +127,25 @@ class Voter:
         self.index.search(queries, k, context, count)
         return predictions
 
-    @cached_property
-    def _rows_by_location(self) -> tuple[Indices, Indices]:
-        starts = np.append(0, np.cumsum(self.index.counts)).astype(np.int64)
-        return starts, np.argsort(self.index.location_of, kind="stable")
 
-    def neighbors(self, queries: Data, k: int, context: Context) -> tuple[Indices, Matrix]:
-        """Find each query's k nearest training rows, and their distances."""
-        rows, distances = context.empty((2, len(queries), k))
-        by_location = self._rows_by_location
+@dataclass(frozen=True)
+class PlainPredictor:
+    """A voter with one k and weighting."""
 
-        def collect(block: Neighbors) -> None:
-            lists = block.queries, block.starts, block.locations, block.distances
-            nearest_rows(*lists, *by_location, rows, distances)
+    voter: Voter
+    candidate: Candidate
 
-        self.index.search(queries, k, context, collect)
-        return rows.astype(np.int64), distances
+    @property
+    def index(self) -> NeighborIndex:
+        return self.voter.index
+
+    @property
+    def query_work(self) -> float:
+        return self.index.query_work
+
+    def predict(self, queries: Data, context: Context, shares: Matrix | None = None) -> Vector:
+        by_candidate = None if shares is None else shares.reshape(len(shares), 1, shares.shape[1])
+        return self.voter.predict(queries, [self.candidate], context, by_candidate)[:, 0]
+
+    def neighbors(self, queries: Data, context: Context) -> tuple[LabelMatrix, Matrix, None]:
+        return *self.index.nearest_rows(queries, self.candidate.k, context), None

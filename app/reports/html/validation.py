@@ -1,5 +1,6 @@
 """The reports of /classify and /cross-validate."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -23,21 +24,28 @@ _BASELINES = {
 def cross_validate_report(answer: Answer[CrossValidateResponse]) -> Report:
     result, validation = answer.result, answer.result.validation
     assert answer.held_out is not None
-    names = [name for name in validation.best if name != "scores"]
+    best = validation.best
+    names = [name for name in best if name != "scores"]
     listing = Listing(
         f"Every candidate, over {result.n_folds:,} folds",
         [name.replace("_", " ") for name in names],
         [[trial.get(name) for name in names] for trial in validation.results[:MOST_ROWS]],
         len(validation.results),
     )
-    title = f"Best: {_named(validation.best['k'], validation.best.get('weights'))}"
-    return Report(title, _verdict(validation), _charts(answer.held_out), [listing])
+    title = f"Best: {_named(best['k'], best.get('weights'), best.get('method'))}"
+    return Report(
+        title,
+        _verdict(validation),
+        _charts(answer.held_out),
+        [*_importance(result.importance), listing],
+    )
 
 
 def classify_report(answer: Answer[ClassifyResponse]) -> Report:
     prediction, held_out = answer.result.prediction, answer.held_out
     listings = [_predictions(answer.result)] if len(prediction.predictions) else []
-    title = f"{prediction.legend.task.capitalize()} with {_named(prediction.k, prediction.weights)}"
+    listings += _importance(answer.result.importance)
+    title = f"{prediction.legend.task.capitalize()} with {_named(prediction.k, prediction.weights, prediction.method)}"
     if held_out is None:
         return Report(title, "There are too few rows to hold any out.", [], listings)
     return Report(title, _verdict(held_out.validation), _charts(held_out), listings)
@@ -53,21 +61,35 @@ def _predictions(result: ClassifyResponse) -> Listing:
     header = ["Query", "Prediction"]
     rows = [[str(names[place]), value] for place, value in enumerate(predictions[:MOST_ROWS])]
     if shares is not None:
-        header.append("Share of the vote")
+        header.append("Share of the vote" if result.prediction.method == "plain" else "Probability")
         for row, own in zip(rows, shares, strict=False):
             row.append(None if own is None else max(own))
     return Listing("Predictions", header, rows, len(predictions))
 
 
-def _named(k: int, weights: str | None) -> str:
+def _importance(shares: Mapping[str, float] | None) -> list[Listing]:
+    if shares is None:
+        return []
+    rows = [[name, f"{share:.1%}"] for name, share in list(shares.items())[:MOST_ROWS]]
+    return [
+        Listing("The columns that matter", ["Column", "Share of the distance"], rows, len(shares))
+    ]
+
+
+def _named(k: int, weights: str | None, method: str | None) -> str:
+    if method == "learned":
+        return "a learned distance"
     return f"k = {k}, {weights} weights" if weights else f"k = {k}"
 
 
 def _verdict(validation: Validation) -> str:
+    score = validation.best["mean"] if validation.estimate is None else validation.estimate["mean"]
     verdict = (
-        f"On held-out rows, {validation.scoring.replace('_', ' ')} is {validation.best['mean']:.3g}; "
+        f"On held-out rows, {validation.scoring.replace('_', ' ')} is {score:.3g}; "
         f"the baseline, {_BASELINES[validation.task]}, gets {validation.baseline:.3g}."
     )
+    if validation.beats_baseline is not None:
+        verdict += f" The model is {'' if validation.beats_baseline else 'not '}clearly better than guessing."
     if (test := validation.test) is not None:
         verdict += f" On {test['n_rows']:,} rows set aside it is {test['score']:.3g}."
     return verdict
@@ -75,7 +97,9 @@ def _verdict(validation: Validation) -> str:
 
 def _charts(held_out: HeldOut) -> list[Chart]:
     validation, pairs = held_out.validation, held_out.pairs
-    drawn = [_scores_against_k(validation)]
+    drawn = (
+        [_scores_against_k(validation)] if validation.results[0].get("method") != "learned" else []
+    )
     if "prediction_strength" in validation.best:
         drawn.append(_strengths(validation.results, validation.best["k"]))
     elif validation.confusion is not None:
@@ -86,10 +110,14 @@ def _charts(held_out: HeldOut) -> list[Chart]:
     return drawn
 
 
+def _line_of(trial: Trial) -> str:
+    return "learned" if trial.get("method") == "learned" else trial.get("weights", "error")
+
+
 def _scores_against_k(validation: Validation) -> Chart:
     lines = {}
-    for name in sorted({trial.get("weights", "error") for trial in validation.results}):
-        own = [trial for trial in validation.results if trial.get("weights", "error") == name]
+    for name in sorted(set(map(_line_of, validation.results))):
+        own = [trial for trial in validation.results if _line_of(trial) == name]
         lines[name] = [t["k"] for t in own], [t["mean"] for t in own], [t["std"] for t in own]
     chart = Chart(
         f"{validation.scoring.replace('_', ' ').capitalize()} against k",

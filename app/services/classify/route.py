@@ -1,13 +1,12 @@
 """POST /classify."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from app.engine.context import Context
-from app.engine.neighbors.tuning import tune
-from app.engine.neighbors.voter import Candidate, Voter
+from app.engine.learned.choice import Examples, Fitted, Predictor, better_method, tuned
+from app.engine.neighbors.voter import Candidate, Method, PlainPredictor
 from app.errors import Unusable
 from app.models.knn import KnnModel
 from app.results import RowIds
@@ -15,9 +14,10 @@ from app.schemas.classify import ClassifyOptions, ClassifyResponse, TargetOption
 from app.schemas.common import READING, expiry
 from app.services.answer import Answer, CsvTable
 from app.services.call import Call
-from app.services.classify.training import TrainingSet, target_of
-from app.services.cross_validate.knn import validate_model
-from app.services.fitting import recipe_of, register
+from app.services.classify.rare_classes import missed_classes
+from app.services.classify.training import TrainingSet, methods_of, target_of
+from app.services.cross_validate.fitted import validate_model
+from app.services.fitting import for_queries, recipe_of, register
 from app.tables.preparation.apply import apply_plan
 from app.tables.preparation.preparer import Preparer
 from app.tables.row_ids import row_ids
@@ -47,29 +47,37 @@ def _train_and_predict(
     table, context = call.table(options, options.dataset), call.context
     target, recipe = target_of(table, options), recipe_of(options, table, "target")
     training = TrainingSet.of(Preparer(table, recipe, context), target)
+    methods = methods_of(options, len(training.places))
     if options.reduce:
-        training = training.reduced(recipe, options.seed, context)
-    voter = training.voter(context)
+        training = training.reduced(recipe, methods[-1], options.seed, context)
+    examples = training.examples(context)
+    fitted = _fit(examples, methods, options, context)
     ids = row_ids(table, training.prepared.plan, options.id_column)
-    model = training.model(voter, _choose(voter, options, context), ids)
+    model = training.model(examples, fitted.predictor, ids)
     if "queries" in call.inputs or options.queries_dataset is not None:
-        # `columns`, `index` and `id_column` describe `data` where there is any.
-        for_queries = options.model_copy(update=dict.fromkeys(("columns", "index", "id_column")))
-        answer = _answer_queries(call, for_queries, model)
+        answer = _answer_queries(call, for_queries(options), model)
     else:
         answer = _answer_unlabelled(training, model, ids, options, context)
     response = answer.result
     response.n_rows, response.dropped_columns = table.n_rows, training.dropped
-    response.warnings = training.warnings + response.warnings
+    missed = missed_classes(target, examples.targets.values[fitted.rows], fitted.predictions)
+    response.warnings = training.warnings(model.candidate.method) + missed + response.warnings
     register(call, options, model, response)
     return model, answer
 
 
-def _choose(voter: Voter, options: ClassifyOptions, context: Context) -> Candidate:
-    if options.k != "auto":
-        return Candidate(options.k, "uniform" if options.weights == "auto" else options.weights)
-    weightings = None if options.weights == "auto" else [options.weights]
-    return tune(voter, weightings, np.random.default_rng(options.seed), context)
+def _fit(
+    examples: Examples, methods: list[Method], options: ClassifyOptions, context: Context
+) -> Fitted[Predictor]:
+    if len(methods) > 1:
+        return better_method(examples, options.seed, context)
+    if methods == ["learned"]:
+        return examples.learned(examples.sample(options.seed, context), context)
+    voter, weights = examples.voter(context), None if options.weights == "auto" else options.weights
+    if options.k == "auto":
+        return tuned(voter, None if weights is None else [weights], options.seed, context)
+    predictor = PlainPredictor(voter, Candidate(options.k, weights or "uniform"))
+    return Fitted(predictor, np.empty(0, np.int64), np.empty(0))
 
 
 def _predict_with_registered(
@@ -96,11 +104,14 @@ def _answer_queries(
     prepared = apply_plan(model.plan, queries, call.context)
     response = ClassifyResponse(
         prediction=model.predict(prepared, options.include, call.context),
+        importance=model.importance,
         preparation=model.plan.describe(),
         n_rows=queries.n_rows,
         ids=row_ids(queries, model.plan, options.id_column),
         warnings=prepared.warnings,
     )
+    if options.format != "csv":
+        return Answer(response)
     return Answer(response, CsvTable(response.prediction.csv_columns(), queries))
 
 
@@ -118,10 +129,11 @@ def _answer_unlabelled(
         queries = replace(prepared.narrowed(places), kept=None)
         prediction = model.predict(queries, options.include, context)
     else:
-        prediction = model.predict_nothing()
+        prediction = model.predict_nothing(options.include)
     response = ClassifyResponse(
         prediction=prediction,
         query_rows=rows,
+        importance=model.importance,
         preparation=model.plan.describe(),
         n_rows=len(rows),
         ids=None if ids is None else [ids[row] for row in rows.tolist()],
@@ -129,7 +141,8 @@ def _answer_unlabelled(
     )
     if options.format != "csv":
         return Answer(response)
-    column: list[Any] = [None] * prepared.table.n_rows
-    for row, predicted in zip(rows.tolist(), prediction.predictions, strict=True):
-        column[row] = predicted
-    return Answer(response, CsvTable({"prediction": column}, prepared.table))
+    answered = replace(prepared, kept=rows)
+    columns = {
+        name: answered.by_table_row(values) for name, values in prediction.csv_columns().items()
+    }
+    return Answer(response, CsvTable(columns, prepared.table))

@@ -6,17 +6,18 @@ import numpy as np
 
 from app.engine.arrays import Indices
 from app.engine.context import Context
-from app.engine.neighbors.index import NeighborIndex
-from app.engine.neighbors.reduction import reduce_attributes
-from app.engine.neighbors.voter import Candidate, Voter
-from app.engine.points import rows_of
+from app.engine.learned.choice import WORTH_LEARNING, Examples, Predictor
+from app.engine.learned.fit import LEAST_ROWS
+from app.engine.learned.reduction import reduce_attributes
+from app.engine.neighbors.voter import Method
+from app.engine.points import taken_rows
 from app.errors import Unusable, WarningNote
 from app.models.knn import KnnModel
+from app.models.learned_rule import columns_of
 from app.results import RowIds
 from app.schemas.classify import TargetOptions
 from app.services.fitting import missing_values_of
 from app.tables.preparation.apply import Prepared
-from app.tables.preparation.plan import spans
 from app.tables.preparation.preparer import Preparer
 from app.tables.preparation.recipe import Recipe
 from app.tables.table import Table
@@ -26,6 +27,20 @@ from app.tables.target import Target, read_target
 def target_of(table: Table, options: TargetOptions) -> Target:
     balanced = options.class_weight is not None
     return read_target(table, options.target, options.task, balanced, missing_values_of(options))
+
+
+def methods_of(options: TargetOptions, n_rows: int) -> list[Method]:
+    """List the methods to try on so many training rows. The last is the judge of `reduce`."""
+    if options.method == "learned" and n_rows < LEAST_ROWS:
+        raise Unusable(
+            "too_few_rows",
+            f"`method=learned` needs {LEAST_ROWS} rows to train on, and has {n_rows}. Use `plain`.",
+        )
+    if options.method == "learned":
+        return ["learned"]
+    if options.method == "plain" or options.plain_options or n_rows < WORTH_LEARNING:
+        return ["plain"]
+    return ["plain", "learned"]
 
 
 @dataclass(frozen=True)
@@ -44,22 +59,25 @@ class TrainingSet:
         prepared = preparer.prepare(None if labelled.all() else np.flatnonzero(labelled))
         return cls(prepared, np.flatnonzero(prepared.select(labelled)), target)
 
-    @property
-    def warnings(self) -> list[WarningNote]:
-        return [*self.prepared.warnings, *self.target.warnings]
+    def warnings(self, method: Method) -> list[WarningNote]:
+        """Advice on scales and logs is for the plain vote, since learning finds its own."""
+        prepared = self.prepared if method == "plain" else replace(self.prepared, advice=[])
+        return [*prepared.warnings, *self.target.warnings]
 
-    def voter(self, context: Context) -> Voter:
-        matrix = self.prepared.matrix
+    def examples(self, context: Context) -> Examples:
+        matrix, plan = self.prepared.matrix, self.prepared.plan
         if len(self.places) < len(matrix):
-            matrix = rows_of(matrix, self.places, context)
-        index = NeighborIndex(matrix, self.prepared.plan.metric, context)
-        return Voter(index, self.target.of(self.prepared.rows(self.places)))
+            matrix = taken_rows(matrix, self.places, context)
+        targets = self.target.of(self.prepared.rows(self.places))
+        return Examples(matrix, targets, plan.metric, columns_of(plan))
 
-    def model(self, voter: Voter, chosen: Candidate, ids: RowIds | None) -> KnnModel:
+    def model(self, examples: Examples, predictor: Predictor, ids: RowIds | None) -> KnnModel:
         rows = self.prepared.rows(self.places)
-        return KnnModel.of(self.prepared.plan, voter, chosen, self.target, rows, ids)
+        return KnnModel.of(self.prepared.plan, examples, predictor, self.target, rows, ids)
 
-    def useful_attributes(self, seed: int, context: Context) -> dict[tuple[str, ...], Indices]:
+    def useful_attributes(
+        self, judge: Method, seed: int, context: Context
+    ) -> dict[tuple[str, ...], Indices]:
         """Find the attributes that `reduce` keeps, with the prepared columns of each."""
         prepared = self.prepared
         if prepared.plan.metric == "cosine":
@@ -67,23 +85,16 @@ class TrainingSet:
                 "invalid_option",
                 "`reduce` does not work with `metric=cosine`, where every column shapes a row's direction.",
             )
-        attributes = list(_attributes(prepared).items())
+        attributes = list(prepared.plan.attributes.items())
         kept = reduce_attributes(
-            prepared.narrowed(self.places).matrix,
-            [columns for _, columns in attributes],
-            self.target.of(prepared.rows(self.places)),
-            prepared.plan.metric,
-            np.random.default_rng(seed),
-            context,
+            self.examples(context), [columns for _, columns in attributes], judge, seed, context
         )
         return dict(attributes[place] for place in kept)
 
-    def reduced(self, recipe: Recipe, seed: int, context: Context) -> "TrainingSet":
+    def reduced(self, recipe: Recipe, judge: Method, seed: int, context: Context) -> "TrainingSet":
         """Prepare the table again, without the attributes that do not help."""
-        useful, plan = self.useful_attributes(seed, context), self.prepared.plan
-        dropped = [
-            name for names in _attributes(self.prepared) if names not in useful for name in names
-        ]
+        useful, plan = self.useful_attributes(judge, seed, context), self.prepared.plan
+        dropped = [name for names in plan.attributes if names not in useful for name in names]
         choices = replace(recipe.choices, dropped=tuple(dropped))
         narrower = replace(
             recipe,
@@ -94,19 +105,3 @@ class TrainingSet:
         )
         preparer = Preparer(self.prepared.table, narrower, context)
         return replace(TrainingSet.of(preparer, self.target), dropped=dropped)
-
-
-def _attributes(prepared: Prepared) -> dict[tuple[str, ...], Indices]:
-    """List what `reduce` can drop, by name: each feature or location, or each column of a matrix."""
-    features = prepared.encoded.features
-    if features[0].kind == "grid":
-        return {(str(column),): np.array([column]) for column in range(features[0].width)}
-    attributes: dict[tuple[str, ...], Indices] = {
-        (feature.name,): np.arange(span.start, span.stop)
-        for feature, span in spans(features)
-        if feature.partner is None
-    }
-    for place in prepared.plan.locations:
-        names = features[place.latitude].name, features[place.longitude].name
-        attributes[names] = np.array(place.axes)
-    return attributes

@@ -29,6 +29,7 @@ class Splits:
     test_rows: Indices
     rounds: list[Folds]  # one for each repeat
     one_out: bool
+    units: Labels  # by place in `rows`: the same for rows that stay together
     warnings: list[WarningNote]
 
 
@@ -74,7 +75,12 @@ def split_rows(
         rng,
     )
     return Splits(
-        rows[rest], rows[aside], rounds, options.folds == "loo" and not splitter, warnings
+        rows[rest],
+        rows[aside],
+        rounds,
+        options.folds == "loo" and not splitter,
+        units[rest],
+        warnings,
     )
 
 

@@ -35,7 +35,7 @@ class KMeansEstimator(Estimator):
         n = len(self._whole.matrix)
         self.splits = split_rows(options, self._whole, np.arange(n), np.zeros(n, np.int32), context)
         self._ks = self._choose_ks()
-        self.candidates = [(k, None) for k in self._ks]
+        self.candidates = [(k, None, None) for k in self._ks]
 
     def _choose_ks(self) -> list[int]:
         rounds, rows = self.splits.rounds, self.splits.rows

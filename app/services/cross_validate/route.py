@@ -22,6 +22,8 @@ def cross_validate(call: Call, options: CrossValidateOptions) -> Answer[CrossVal
     final = estimator.refit(validation.results.index(validation.best))
     response = CrossValidateResponse(
         model=options.model,
+        method=validation.best.get("method"),
+        importance=final.importance,
         n_folds=sum(folds.count for folds in estimator.splits.rounds),
         validation=validation,
         dropped_columns=final.dropped,

@@ -1,7 +1,7 @@
 """The one cross-validation: run the folds, score the candidates, pick one and test it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -9,10 +9,12 @@ import numpy as np
 
 from app.engine.arrays import Indices, Matrix, Vector
 from app.engine.context import Context
+from app.engine.neighbors.voter import Method
+from app.engine.validation.estimate import Margins
 from app.engine.validation.splits import Folds
 from app.errors import WarningNote
 from app.models.base import Model
-from app.schemas.cross_validate import Confusion, FinalTest, Trial, Validation
+from app.schemas.cross_validate import Confusion, Estimate, FinalTest, Trial, Validation
 from app.services.answer import HeldOut
 from app.services.cross_validate.folds import Splits
 
@@ -29,6 +31,7 @@ class Scores:
     by_fold: Matrix
     pooled: Vector | None = None  # of all rows at once, where that and not the mean is to count
     strengths: Matrix | None = None  # a clustering's prediction strength
+    estimate: tuple[float, Margins] | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Refit:
     model: Model
     warnings: list[WarningNote]
     dropped: list[str] | None = None  # the columns that `reduce` took out
+    importance: Mapping[str, float] | None = None
 
 
 class Estimator(ABC):
@@ -45,7 +49,8 @@ class Estimator(ABC):
 
     task: str
     scoring: str
-    candidates: Sequence[tuple[int, str | None]]  # each a k, and any weighting
+    candidates: Sequence[tuple[int, str | None, Method | None]]  # k, and any weighting and method
+    bounds = (-np.inf, np.inf)  # of a score
 
     @abstractmethod
     def score_round(self, folds: Folds) -> Scores:
@@ -80,11 +85,14 @@ def validate(estimator: Estimator, splits: Splits) -> HeldOut:
         score = estimator.score_split(splits.rows, splits.test_rows, winner)
         test = FinalTest(n_rows=len(splits.test_rows), score=score)
     confusion, pairs = estimator.review(winner)
+    estimate, beats_baseline = _estimate(rounds, estimator.bounds)
     validation = Validation(
         task=estimator.task,
         scoring=estimator.scoring,
         best=trials[winner],
         baseline=means[-1],
+        estimate=estimate,
+        beats_baseline=beats_baseline,
         test=test,
         confusion=confusion,
         results=trials,
@@ -92,11 +100,25 @@ def validate(estimator: Estimator, splits: Splits) -> HeldOut:
     return HeldOut(validation, pairs)
 
 
-def _trial(k: int, weights: str | None, mean: float, by_fold: Vector) -> Trial:
+def _estimate(
+    rounds: list[Scores], bounds: tuple[float, float]
+) -> tuple[Estimate | None, bool | None]:
+    """Average the rounds. They share their rows, so more of them do not narrow the interval."""
+    figures = [(scores.estimate[0], *scores.estimate[1]) for scores in rounds if scores.estimate]
+    if not figures:
+        return None, None
+    mean, margin, gain, gain_margin = np.mean(figures, axis=0).tolist()
+    low, high = np.clip([mean - margin, mean + margin], *bounds).tolist()
+    return Estimate(mean=mean, low=low, high=high), gain > gain_margin
+
+
+def _trial(
+    k: int, weights: str | None, method: Method | None, mean: float, by_fold: Vector
+) -> Trial:
     std, scores = float(by_fold.std()) if len(by_fold) > 1 else None, by_fold.tolist()
-    if weights is None:
+    if weights is None or method is None:
         return Trial(k=k, mean=mean, std=std, scores=scores)
-    return Trial(k=k, weights=weights, mean=mean, std=std, scores=scores)
+    return Trial(k=k, weights=weights, mean=mean, std=std, scores=scores, method=method)
 
 
 def for_each_fold(

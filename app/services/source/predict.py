@@ -22,7 +22,7 @@ from app.tables.preparation.encode import encode_for
 from app.tables.table import RESULT_PREFIX
 from app.tables.target import class_order
 
-_SUPPORTED = (*READING_ROWS, "output", "include")
+_SUPPORTED = (*READING_ROWS, "output", "include", "k", "max_distance")
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def predict_source(
     ids = [] if id_column is None else [head.position(id_column, "id_column")]
     source = source.only(encode_for(plan, head).positions + ids)
     columns = model.output_columns(options.include)
-    width = plan.width + sum(getattr(column.dtype, "size", 0) for column in columns)
+    width = plan.width + sum(getattr(column.dtype, "size", column.width) for column in columns)
     with (
         call.output(options.output, options.source) as output,
         call.sources.runner(call.context) as runner,

@@ -8,7 +8,7 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from app.cached import cached_property
-from app.engine.arrays import Data, Matrix, Vector
+from app.engine.arrays import Data, Indices, Matrix, Vector
 from app.results import Cell, about
 from app.tables.columns.cells import Notation
 from app.tables.columns.dates import DateStyle, write_date
@@ -200,6 +200,22 @@ class Plan:
             if self.tabular
             else None
         )
+
+    @cached_property
+    def attributes(self) -> dict[tuple[str, ...], Indices]:
+        """The prepared columns of each feature or location, or of each column of a matrix, by name."""
+        features = self.features
+        if features[0].kind == "grid":
+            return {(str(column),): np.array([column]) for column in range(features[0].width)}
+        attributes: dict[tuple[str, ...], Indices] = {
+            (feature.name,): np.arange(span.start, span.stop)
+            for feature, span in spans(features)
+            if feature.partner is None
+        }
+        for place in self.locations:
+            names = features[place.latitude].name, features[place.longitude].name
+            attributes[names] = np.array(place.axes)
+        return attributes
 
     @property
     def width(self) -> int:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.engine.arrays import Indices, Labels, Mask, Matrix, Vector
+from app.engine.arrays import Cube, Indices, Labels, Mask, Matrix, Vector
 from app.engine.kernels.distance.exact import TIED
 from app.engine.kernels.jit import inline, kernel
 from app.engine.kernels.simd.ops import item
@@ -81,9 +81,9 @@ def vote(
     ks: Indices,
     by_distance: Mask,
     predictions: Matrix,
-    probabilities: Matrix,
+    probabilities: Cube,
 ) -> None:
-    """Fill predictions[query, candidate] and, unless it is empty, the last candidate's shares."""
+    """Fill predictions[query, candidate] and, unless it is empty, the shares of each class."""
     regress = len(ballots.class_sizes) == 0
     tally = np.zeros((len(ballots.class_weights), 2))  # votes, and votes times distance
     voted_for, seen = np.empty(len(tally) + 1, np.int64), np.zeros(len(tally), np.bool_)
@@ -128,30 +128,5 @@ def vote(
             for place in range(count):
                 c = np.uint64(item(voted_for, place))
                 if len(probabilities):
-                    probabilities[query, c] = tally[c, 0] / cast
+                    probabilities[query, candidate, c] = tally[c, 0] / cast
                 tally[c, 0], tally[c, 1], seen[c] = 0.0, 0.0, False
-
-
-@kernel
-def nearest_rows(
-    queries: Indices,
-    starts: Indices,
-    locations: Labels,
-    distances: Vector,
-    row_starts: Indices,
-    rows: Indices,
-    found: Matrix,
-    apart: Matrix,
-) -> None:
-    """Write out each query's first rows, as many as `found` is wide.
-
-    `rows` lists the training rows by location.
-    """
-    for q, query in enumerate(queries):
-        count = 0
-        for at in range(starts[q], starts[q + 1]):
-            first = row_starts[locations[at]]
-            stop = min(row_starts[locations[at] + 1], first + found.shape[1] - count)
-            for place in range(first, stop):
-                found[query, count], apart[query, count] = rows[place], distances[at]
-                count += 1

@@ -1,0 +1,173 @@
+"""Learning a rule: the trend, then the distance, then the blend on rows that neither has seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from app.engine.arrays import Data, Indices, Mask, Matrix, Matrix32, Vector
+from app.engine.context import Context
+from app.engine.learned.blend import KRIGING_ALONE, fit_class_blend, fit_value_blend
+from app.engine.learned.knots import each_curve, knots_of
+from app.engine.learned.metric import Metric, MetricLearner
+from app.engine.learned.predictor import LearnedPredictor, Rule
+from app.engine.learned.sample import Sample
+from app.engine.learned.trend import fit_trend, softmax
+from app.engine.neighbors.voter import Targets
+from app.engine.points import taken_rows
+
+LEAST_ROWS = 6  # Even with copies among them, one can be held out.
+_STEPS = 13  # in each of three stretches: before mixing, with it, and with the held-out rows too
+_USUAL_ROWS = 3_000  # A larger sample gets more steps, by the root of its size.
+_POOLS = (1_024, 2_048)  # rows among which neighbours are sought, before and with mixing
+_AMPLE_ROWS = 10_000  # With more, the held-out rows would add little to the distance.
+_TREND_SHARE = 0.7  # of the first distance, that goes by the columns' effects in the trend
+_LEAST_VARIANCE = 0.05  # so that a rare level does not start out far from all others
+# A model holds the trend of every row for every class, so there is none past these limits.
+_TREND_CLASSES, _TREND_CELLS = (32, 1_000), 20_000_000
+_CODE_SIZE = 32
+_LEAST_ALIKE = 33  # Fewer unscaled columns may well have units of their own.
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What is known of the prepared columns."""
+
+    kinds: Indices  # The levels of a category share a number. All are less than the columns' count.
+    unscaled: bool
+
+    @classmethod
+    def of(cls, width: int, categories: Sequence[slice], unscaled: bool) -> "Columns":
+        kinds = np.arange(width)
+        for span in categories:
+            kinds[span] = span.start
+        return cls(kinds, unscaled)
+
+    def only(self, columns: Indices) -> "Columns":
+        return Columns(np.unique(self.kinds[columns], return_inverse=True)[1], self.unscaled)
+
+    @property
+    def is_level(self) -> Mask:
+        return np.asarray(np.bincount(self.kinds)[self.kinds] > 1)
+
+
+def learn(
+    data: Data,
+    targets: Targets,
+    columns: Columns,
+    sample: Sample,
+    context: Context,
+) -> tuple[LearnedPredictor, Vector]:
+    """Learn from the sample. The predictions for its held-out rows are given too."""
+    rng = np.random.default_rng(sample.seed)
+    rows, n_classes = taken_rows(data, sample.rows, context), targets.n_classes
+    knots, scale = knots_of(rows, columns.unscaled and data.shape[1] >= _LEAST_ALIKE, context)
+    scale[columns.is_level] = knots.shares[columns.is_level]
+    positions = context.counted(knots.positions(rows))
+    trend, effects, left_out = None, None, np.empty((len(rows), 0))
+    if n_classes <= np.clip(_TREND_CELLS / len(data), *_TREND_CLASSES):
+        with context.scope():
+            fitted = fit_trend(positions, knots, scale, columns.kinds, sample, context)
+        trend, effects, left_out = fitted.trend, fitted.effects, fitted.left_out
+    outcomes, expected = _centered(sample, left_out, rng)
+    n_steps = round(_STEPS * max(len(rows) / _USUAL_ROWS, 1) ** 0.5)
+    pool_cells = min(len(rows), _POOLS[1]) * (data.shape[1] + outcomes.shape[1])
+    context.reserve(24 * (pool_cells + outcomes.size) + 200 * scale.size + 1500 * data.shape[1])
+    start = _first_heights(positions, scale, effects)
+    learner = MetricLearner(
+        positions,
+        start,
+        columns.is_level,
+        outcomes,
+        expected,
+        3 * n_steps,
+        rng,
+        context,
+    )
+    learner.learn(n_steps, sample.n_learning, _POOLS[0])
+    learner.narrow()
+    is_ample = len(sample.units) > _AMPLE_ROWS
+    learner.learn(n_steps * (1 + is_ample), sample.n_learning, _POOLS[1])
+
+    def rule_of(metric: Metric) -> Rule:
+        importance = np.zeros(data.shape[1])
+        importance[metric.columns] = metric.variances(positions) + 1e-300
+        return Rule(
+            knots,
+            trend,
+            metric,
+            sample.mean,
+            KRIGING_ALONE,
+            importance / importance.sum(),
+            len(data),
+        )
+
+    def finish() -> LearnedPredictor:
+        learner.learn(0 if is_ample else n_steps, len(rows), _POOLS[1])
+        return LearnedPredictor(rule_of(learner.metric), data, targets, context)
+
+    trial = rule_of(learner.metric)
+    if n_classes and trend is not None:
+        left_out = softmax(np.log(left_out + 1e-300) - np.log(sample.rates))
+    if is_ample and len(sample.units) == len(data):  # One index serves both.
+        final = finish()
+        blend, held_out = _judge(final, sample.rows, rows, left_out, sample, context)
+    else:
+
+        def judge() -> tuple[Vector, Vector]:
+            units = taken_rows(data, sample.units, context), targets.of(sample.units)
+            predictor = LearnedPredictor(trial, *units, context)
+            return _judge(predictor, sample.places, rows, left_out, sample, context)
+
+        final, (blend, held_out) = context.both(finish, judge)
+    final.rule = replace(final.rule, blend=blend)
+    return final, held_out
+
+
+def _first_heights(positions: Matrix32, scale: Matrix, effects: Vector | None) -> Matrix:
+    """Weigh the columns partly alike, and partly by their effects in the trend."""
+    every = np.arange(len(scale))
+    variances = each_curve(positions[:1000], every, scale).var(axis=0)
+    squares = np.full(len(scale), 1 / (float(variances.sum()) or 1.0))
+    if effects is not None and effects.any():
+        by_effect = (
+            effects
+            / effects.sum()
+            / np.maximum(variances, _LEAST_VARIANCE * variances.max() + 1e-9)
+        )
+        squares += _TREND_SHARE * (by_effect - squares)
+    return np.asarray(scale * np.sqrt(squares)[:, None])
+
+
+def _centered(sample: Sample, trend: Matrix, rng: np.random.Generator) -> tuple[Matrix32, Matrix32]:
+    """Give the outcomes and the trend as the learner takes them. Random signs stand for many classes."""
+    n_classes = sample.targets.n_classes
+    codes = rng.choice([-1.0, 1.0], (n_classes, _CODE_SIZE)) if n_classes > _CODE_SIZE else None
+    outcomes = sample.outcomes(codes)
+    if codes is not None and trend.size:
+        trend = trend @ codes
+    mean = outcomes.mean(axis=0)
+    unit = float((outcomes - mean).std()) or 1.0
+    both = np.array([outcomes - mean, trend - mean if trend.size else 0 * outcomes]) / unit
+    first, second = np.clip(both, -1e6, 1e6).astype(np.float32, order="C")
+    return first, second
+
+
+def _judge(
+    predictor: LearnedPredictor,
+    places: Indices,
+    rows: Data,
+    trend: Matrix,
+    sample: Sample,
+    context: Context,
+) -> tuple[Vector, Vector]:
+    """Fit the blend to the held-out rows, and predict them. `places` are the sample's in the predictor."""
+    some = sample.held_out
+    terms = predictor.left_out_evidence(rows[some], places[some], trend[some], context)
+    context.reserve(4 * terms.nbytes)
+    actual = sample.targets.values[some]
+    if sample.targets.n_classes:
+        blend = fit_class_blend(terms, actual.astype(np.int64), sample.weights[some])
+    else:
+        blend = fit_value_blend(terms, actual - predictor.rule.mean)
+    return blend, predictor.decide(terms, blend)[0]

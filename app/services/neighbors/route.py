@@ -1,0 +1,45 @@
+"""POST /neighbors."""
+
+import numpy as np
+
+from app.engine.neighbors.index import NeighborIndex
+from app.errors import Unusable
+from app.models.base import Search
+from app.models.neighbors import NeighborsModel
+from app.models.training_rows import TrainingRows
+from app.schemas.neighbors import USUAL_K, NeighborsOptions, NeighborsResponse
+from app.services.answer import Answer, CsvTable
+from app.services.call import Call
+from app.services.fitting import for_queries, recipe_of, register
+from app.tables.preparation.apply import apply_plan
+from app.tables.preparation.preparer import Preparer
+from app.tables.row_ids import row_ids
+from app.tables.table import Table
+
+
+def neighbors(call: Call, options: NeighborsOptions) -> Answer[NeighborsResponse]:
+    has_queries = "queries" in call.inputs or options.queries_dataset is not None
+    if has_queries and options.query_ids is not None:
+        raise Unusable("invalid_option", "Send `queries` or name `query_ids`, not both.")
+    table, context = call.table(options, options.dataset), call.context
+    prepared = Preparer(table, recipe_of(options, table), context).prepare()
+    plan, warnings = prepared.plan, prepared.warnings
+    training = TrainingRows.of(NeighborIndex(prepared.matrix, plan.metric, context), plan.metric)
+    ids = row_ids(table, plan, options.id_column)
+    model = NeighborsModel.of(prepared, training, USUAL_K, ids)
+    model = model.searching(Search(options.k, options.max_distance))
+    asked: Table | None = table
+    if options.query_ids is not None:
+        (lists, ids), asked = model.predict_own(options.query_ids, context), None
+    elif has_queries:
+        asked = call.table(for_queries(options), options.queries_dataset, "queries", plan.precedent)
+        queries = apply_plan(plan, asked, context)
+        lists, ids = model.predict(queries, (), context), row_ids(asked, plan, None)
+        warnings += queries.warnings
+    else:
+        lists = model.lists(prepared.matrix, np.arange(model.n_rows), context, prepared)
+    response = NeighborsResponse(
+        lists=lists, preparation=plan.describe(), n_rows=table.n_rows, ids=ids, warnings=warnings
+    )
+    register(call, options, model, response)
+    return Answer(response, CsvTable.of(lists, asked, ids) if options.format == "csv" else None)
