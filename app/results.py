@@ -92,9 +92,11 @@ def as_object(result: Result) -> dict[str, Any]:
 @_once_per_class
 def schema_of(kind: type[Result]) -> type[BaseModel]:
     """Build the Pydantic model of a result's JSON, for the OpenAPI document and for tests."""
-    members: Any = {
-        name: (hint, None if optional else ...) for name, hint, optional in _members(kind)
-    }
+    members: Any = {}
+    for name, hint, optional in _members(kind):
+        # Kinds of model may use one name for different things.
+        either = hint if members.get(name, (hint,))[0] == hint else Union[members[name][0], hint]  # noqa: UP007
+        members[name] = either, None if optional else ...
     config = ConfigDict(extra="forbid", protected_namespaces=())
     # A dataclass without a docstring is given its signature as one.
     written = None if (kind.__doc__ or "").startswith(f"{kind.__name__}(") else kind.__doc__

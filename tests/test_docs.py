@@ -57,6 +57,15 @@ def check_sensors(folder, api):
     assert [entry["columns"][0]["value"] for entry in explained] == [140, 0]
 
 
+def check_similar(folder, api):
+    newer, older = api.get("/models?name=lookalikes").json()["models"]
+    before = read(folder / "similar.json")["neighbor_ids"][0]
+    after = api.predict(newer, None, query_ids=["00101"])["neighbor_ids"][0]
+    assert (len(before), older["n_rows"], newer["n_rows"]) == (10, 400, 399)
+    assert not set(before) & set(after)
+    assert 0 < pl.read_csv(folder / "twins.csv")["kindred_neighbor_1"].count() < 100
+
+
 def check_scaling(folder, _):
     fitted, predicted = (
         pl.read_parquet(folder / name / "*.parquet") for name in ("clustered", "assigned")

@@ -39,7 +39,7 @@ def columns_of(plan: Plan) -> Columns:
 
 
 def importance_of(rule: Rule, plan: Plan) -> Mapping[str, float]:
-    """Give each input column's share of the distance, the largest first. A location's two have half each."""
+    """Give each input column's share, the largest first. A location's two have half each."""
     shares = {
         name: float(rule.importance[columns].sum()) / len(names)
         for names, columns in plan.attributes.items()

@@ -118,7 +118,7 @@ class NeighborsModel(Model):
         is_near = None if self.max_distance is None else distances <= self.max_distance
 
         def shown(values: ByRow) -> ByRow:
-            if not k:
+            if not places.size:
                 values = pl.Series([[]] * len(queries), dtype=pl.List(pl.Int64))
             elif is_near is not None:
                 values = pl.select(

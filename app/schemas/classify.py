@@ -23,7 +23,9 @@ from app.schemas.values import (
 Weights = Annotated[Weighting, one_of(*WEIGHTINGS)]
 Importance = Annotated[
     Mapping[str, float] | None,
-    about("Each column's share of the learned distance, the largest first. Null under `plain`"),
+    about(
+        "Each column's share of what the learned distance and trend explain, the largest first. Null under `plain`"
+    ),
 ]
 
 

@@ -117,13 +117,15 @@ def test_coin_flips_are_not_flattered(api, options):
             api.ok(
                 PATH,
                 rng.normal(size=(200, 4)),
-                target=rng.permutation(200) % 2,
+                target=rng.integers(2, size=200),
                 keep=False,
                 **options,
             )
         )
-    assert np.mean([fit["best"]["mean"] for fit in fits]) > 0.53
-    assert np.mean([fit["estimate"]["mean"] for fit in fits]) == pytest.approx(0.5, abs=0.025)
+    chance = np.mean([trial["mean"] for fit in fits for trial in fit["results"]])
+    assert np.mean([fit["best"]["mean"] for fit in fits]) > chance + 0.035
+    assert np.mean([fit["estimate"]["mean"] for fit in fits]) == pytest.approx(chance, abs=0.02)
+    assert chance == pytest.approx(0.5, abs=0.02)
     assert sum(fit["beats_baseline"] for fit in fits) <= 1
     assert sum(fit["estimate"]["low"] < 0.5 < fit["estimate"]["high"] for fit in fits) >= 27
 

@@ -12,7 +12,7 @@ from app.engine.learned.fit import Columns, learn
 from app.engine.learned.predictor import LearnedPredictor
 from app.engine.learned.sample import Sample
 from app.engine.neighbors.index import NeighborIndex
-from app.engine.neighbors.tuning import held_out_rows, row_losses, tune
+from app.engine.neighbors.tuning import held_out_rows, is_clearly_worse, row_losses, tune
 from app.engine.neighbors.voter import Candidate, PlainPredictor, Targets, Voter, Weighting
 from app.engine.points import taken_rows
 
@@ -84,7 +84,6 @@ def better_method(examples: Examples, seed: int, context: Context) -> Fitted[Pre
     losses = row_losses(
         np.column_stack([learned.predictions, votes]), examples.targets.of(rows), weights
     )
-    excess = (losses[:, 0] - losses[:, 1]) / (losses.max() or 1.0)
-    if excess.mean() > _CLEARLY * excess.std() / np.sqrt(len(rows)):
+    if is_clearly_worse(losses[:, 0], losses[:, 1], _CLEARLY):
         return tuned(voter, None, seed, context)
     return learned

@@ -1,15 +1,17 @@
 """Learning a rule: the trend, then the distance, then the blend on rows that neither has seen."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from app.engine.arrays import Data, Indices, Mask, Matrix, Matrix32, Vector
 from app.engine.context import Context
-from app.engine.learned.blend import KRIGING_ALONE, fit_class_blend, fit_value_blend
+from app.engine.learned.blend import KRIGING_ALONE, blended, fit_class_blend, fit_value_blend
 from app.engine.learned.knots import each_curve, knots_of
-from app.engine.learned.metric import Metric, MetricLearner
+from app.engine.learned.metric import Effort, Metric, MetricLearner
 from app.engine.learned.predictor import LearnedPredictor, Rule
 from app.engine.learned.sample import Sample
 from app.engine.learned.trend import fit_trend, softmax
@@ -17,15 +19,19 @@ from app.engine.neighbors.voter import Targets
 from app.engine.points import taken_rows
 
 LEAST_ROWS = 6  # Even with copies among them, one can be held out.
-_STEPS = 13  # in each of three stretches: before mixing, with it, and with the held-out rows too
-_USUAL_ROWS = 3_000  # A larger sample gets more steps, by the root of its size.
-_POOLS = (1_024, 2_048)  # rows among which neighbours are sought, before and with mixing
-_AMPLE_ROWS = 10_000  # With more, the held-out rows would add little to the distance.
+# By the most rows that each is for. Many rows can support a finer distance, and make a search in idle
+# columns dear. They also leave the held-out ones nothing to add.
+_EFFORTS = {
+    6_000: Effort((13, 13, 13), 112, 15, (1_024, 2_048), 0.997),
+    50_000: Effort((24, 30, 0), 256, 25, (2_048, 2_048), 0.997),
+    math.inf: Effort((60, 40, 0), 384, 25, (2_048, 3_072), 0.97),
+}
 _TREND_SHARE = 0.7  # of the first distance, that goes by the columns' effects in the trend
 _LEAST_VARIANCE = 0.05  # so that a rare level does not start out far from all others
 # A model holds the trend of every row for every class, so there is none past these limits.
 _TREND_CLASSES, _TREND_CELLS = (32, 1_000), 20_000_000
 _CODE_SIZE = 32
+_LEAST_EXPLAINED = 0.01  # so that the distance ranks the columns where nothing else does
 _LEAST_ALIKE = 33  # Fewer unscaled columns may well have units of their own.
 
 
@@ -51,6 +57,15 @@ class Columns:
         return np.asarray(np.bincount(self.kinds)[self.kinds] > 1)
 
 
+class _Judged(NamedTuple):
+    """What the held-out rows show."""
+
+    blend: Vector
+    predictions: Vector
+    by_trend: float  # the squared error that it takes away
+    by_neighbors: float  # and that they then do
+
+
 def learn(
     data: Data,
     targets: Targets,
@@ -70,8 +85,8 @@ def learn(
             fitted = fit_trend(positions, knots, scale, columns.kinds, sample, context)
         trend, effects, left_out = fitted.trend, fitted.effects, fitted.left_out
     outcomes, expected = _centered(sample, left_out, rng)
-    n_steps = round(_STEPS * max(len(rows) / _USUAL_ROWS, 1) ** 0.5)
-    pool_cells = min(len(rows), _POOLS[1]) * (data.shape[1] + outcomes.shape[1])
+    effort = next(effort for most, effort in _EFFORTS.items() if len(sample.units) <= most)
+    pool_cells = min(len(rows), effort.pools[1]) * (data.shape[1] + outcomes.shape[1])
     context.reserve(24 * (pool_cells + outcomes.size) + 200 * scale.size + 1500 * data.shape[1])
     start = _first_heights(positions, scale, effects)
     learner = MetricLearner(
@@ -80,48 +95,54 @@ def learn(
         columns.is_level,
         outcomes,
         expected,
-        3 * n_steps,
+        effort,
         rng,
         context,
     )
-    learner.learn(n_steps, sample.n_learning, _POOLS[0])
+    learner.learn(0, sample.n_learning)
     learner.narrow()
-    is_ample = len(sample.units) > _AMPLE_ROWS
-    learner.learn(n_steps * (1 + is_ample), sample.n_learning, _POOLS[1])
+    learner.learn(1, sample.n_learning)
 
     def rule_of(metric: Metric) -> Rule:
         importance = np.zeros(data.shape[1])
-        importance[metric.columns] = metric.variances(positions) + 1e-300
+        importance[metric.columns] = metric.variances(positions)
         return Rule(
             knots,
             trend,
             metric,
             sample.mean,
             KRIGING_ALONE,
-            importance / importance.sum(),
+            _as_shares(importance),
             len(data),
         )
 
     def finish() -> LearnedPredictor:
-        learner.learn(0 if is_ample else n_steps, len(rows), _POOLS[1])
+        learner.learn(2, len(rows))
         return LearnedPredictor(rule_of(learner.metric), data, targets, context)
 
     trial = rule_of(learner.metric)
     if n_classes and trend is not None:
         left_out = softmax(np.log(left_out + 1e-300) - np.log(sample.rates))
-    if is_ample and len(sample.units) == len(data):  # One index serves both.
+    if not effort.steps[2] and len(sample.units) == len(data):  # One index serves both.
         final = finish()
-        blend, held_out = _judge(final, sample.rows, rows, left_out, sample, context)
+        judged = _judge(final, sample.rows, rows, left_out, sample, context)
     else:
 
-        def judge() -> tuple[Vector, Vector]:
+        def judge() -> _Judged:
             units = taken_rows(data, sample.units, context), targets.of(sample.units)
             predictor = LearnedPredictor(trial, *units, context)
             return _judge(predictor, sample.places, rows, left_out, sample, context)
 
-        final, (blend, held_out) = context.both(finish, judge)
-    final.rule = replace(final.rule, blend=blend)
-    return final, held_out
+        final, judged = context.both(finish, judge)
+    importance = judged.by_neighbors * final.rule.importance
+    if effects is not None:
+        importance += judged.by_trend * _as_shares(effects * effects)
+    final.rule = replace(final.rule, blend=judged.blend, importance=_as_shares(importance))
+    return final, judged.predictions
+
+
+def _as_shares(amounts: Vector) -> Vector:
+    return np.asarray(amounts / amounts.sum() if amounts.any() else amounts + 1 / len(amounts))
 
 
 def _first_heights(positions: Matrix32, scale: Matrix, effects: Vector | None) -> Matrix:
@@ -160,14 +181,26 @@ def _judge(
     trend: Matrix,
     sample: Sample,
     context: Context,
-) -> tuple[Vector, Vector]:
+) -> _Judged:
     """Fit the blend to the held-out rows, and predict them. `places` are the sample's in the predictor."""
     some = sample.held_out
     terms = predictor.left_out_evidence(rows[some], places[some], trend[some], context)
     context.reserve(4 * terms.nbytes)
-    actual = sample.targets.values[some]
-    if sample.targets.n_classes:
-        blend = fit_class_blend(terms, actual.astype(np.int64), sample.weights[some])
+    actual, mean, weights = sample.targets.of(some), predictor.rule.mean, sample.weights[some]
+    if actual.n_classes:
+        blend = fit_class_blend(terms, actual.values.astype(np.int64), weights)
+        outcomes, final = (
+            actual.values[:, None] == np.arange(len(mean)),
+            softmax(blended(terms, blend)),
+        )
     else:
-        blend = fit_value_blend(terms, actual - predictor.rule.mean)
-    return blend, predictor.decide(terms, blend)[0]
+        blend = fit_value_blend(terms, actual.values - mean)
+        outcomes, final = actual.values[:, None], mean + blended(terms, blend)
+    unit = np.abs(outcomes - mean).max() or 1.0
+    whole, after_trend, left = (
+        float(weights @ np.square((outcomes - guess) / unit).sum(axis=1))
+        for guess in (mean, trend[some] if trend.size else mean, final)
+    )
+    after_trend = min(after_trend, whole)
+    parts = whole - after_trend, max(after_trend - left, _LEAST_EXPLAINED * whole)
+    return _Judged(blend, predictor.decide(terms, blend)[0], *parts)

@@ -20,11 +20,8 @@ from app.engine.kernels.simd.types import LANES
 from app.engine.learned.knots import each_curve
 
 LEAST_NOISE = 1e-4  # keeps kriging well conditioned in float32
-_BATCH = 96
-_NEIGHBORS = 13  # one of which is the row itself
 _MOST_MIXED = 24
 _OWN_AXES, _SHARED_AXES = 12, 8  # for the levels of all categories
-_KEPT_VARIANCE = 0.997  # The columns that make up the rest of the distance are dropped.
 _FIRST_SPREAD, _FIRST_NOISE, _FIRST_TRUST = 1.4, 0.35, 0.6
 _MOST_TRUST = 1.2
 _RATES = {"weights": 0.15, "bends": 0.14, "mixing": 0.045, "surface": 0.14, "trust": 0.08}
@@ -64,11 +61,25 @@ class Metric:
         return np.asarray(values.var(axis=0, dtype=np.float64) * stretches[self.axes])
 
 
+@dataclass(frozen=True)
+class Effort:
+    """Learning has three stretches: before mixing, with it, and with the held-out rows too."""
+
+    steps: tuple[int, int, int]
+    batch: int
+    neighbors: int  # one of which is the row itself
+    pools: tuple[int, int]  # rows among which neighbours are sought, before and with mixing
+    kept_share: (
+        float  # The columns that make up the rest of the distance are dropped before mixing.
+    )
+
+
 class _Parameter:
     def __init__(self, name: str, shape: tuple[int, ...], n_rows: int) -> None:
         self.value, self._momentum, self._square = np.zeros((3, *shape))
         self._rate, self._steps = _RATES[name], 0
-        self._decay = min(_DECAYS.get(name, 0.0) * (_USUAL_ROWS / n_rows) ** 0.5, 0.9)
+        scarcity = min((_USUAL_ROWS / n_rows) ** 0.5, 2 * _USUAL_ROWS / n_rows)
+        self._decay = min(_DECAYS.get(name, 0.0) * scarcity, 0.9)
 
     def descend(self, gradient: Matrix, square: Matrix | float, pace: float) -> None:
         self._steps += 1
@@ -96,12 +107,12 @@ class MetricLearner:
         is_level: Mask,
         outcomes: Matrix32,
         trend: Matrix32,
-        n_steps: int,
+        effort: Effort,
         rng: np.random.Generator,
         context: Context,
     ) -> None:
         self._positions, self._outcomes, self._trend = positions, outcomes, trend
-        self._n_steps, self._taken, self._rng, self._context = n_steps, 0, rng, context
+        self._effort, self._taken, self._rng, self._context = effort, 0, rng, context
         self._columns, self._rises = np.arange(len(start)), np.diff(start, axis=1) * _FIRST_SPREAD
         self._weights = _Parameter("weights", (len(start), 1), len(positions))
         self._bends = _Parameter("bends", self._rises.shape, len(positions))
@@ -156,19 +167,19 @@ class MetricLearner:
 
     def narrow(self) -> None:
         """Drop the columns that hardly count, and begin to mix the foremost."""
-        self._arrange(_KEPT_VARIANCE)
+        self._arrange(self._effort.kept_share)
         size = min(int(self._axes.max()) + 1, _MOST_MIXED)
         self._mixing = _Parameter("mixing", (size, size), len(self._positions))
 
-    def learn(self, n_steps: int, n_rows: int, pool_size: int) -> None:
+    def learn(self, stretch: int, n_rows: int) -> None:
         """Take steps on the first rows. Neighbours come from a pool, until all of it has been asked."""
         batches: list[Labels] = []
-        for _ in range(n_steps):
+        for _ in range(self._effort.steps[stretch]):
             self._context.check()
             if not batches:
-                rows = self._rng.permutation(n_rows)[:pool_size]
+                rows = self._rng.permutation(n_rows)[: self._effort.pools[stretch > 0]]
                 pool = self._positions[rows], self._outcomes[rows], self._trend[rows]
-                size = min(_BATCH, -(-len(rows) // LANES) * LANES)
+                size = min(self._effort.batch, -(-len(rows) // LANES) * LANES)
                 queries = np.arange(-(-len(rows) // size) * size, dtype=np.int32) % len(rows)
                 batches = list(queries.reshape(-1, size))
             self._step(*pool, batches.pop())
@@ -181,7 +192,7 @@ class MetricLearner:
         points = along_curves(positions, metric.columns, metric.heights, metric.axes)
         unmixed = points[:, mixed].copy()
         points[:, mixed] = unmixed @ metric.mixing
-        near = rough_neighbors(points, queries, min(_NEIGHBORS, len(points)))
+        near = rough_neighbors(points, queries, min(self._effort.neighbors, len(points)))
         by_point, by_residual, by_noise, by_smoothness = kriging_gradients(
             points, outcomes - np.float32(metric.trust) * trend, queries, near, metric.covariance
         )
@@ -195,7 +206,7 @@ class MetricLearner:
         by_weight = by_bend.sum(axis=1, keepdims=True)
         by_surface = np.array([by_weight.sum(), by_noise * metric.covariance.noise, by_smoothness])
         by_trust = np.array([-np.vdot(by_residual, trend)], np.float64)
-        pace = min(2 * (1 - self._taken / self._n_steps), 1.0)
+        pace = min(2 * (1 - self._taken / sum(self._effort.steps)), 1.0)
         self._taken += 1
         for parameter, gradient in (
             (self._weights, by_weight),

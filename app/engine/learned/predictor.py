@@ -31,7 +31,7 @@ class Rule:
     metric: Metric
     mean: Vector  # the mean value, or each class's share
     blend: Vector
-    importance: Vector  # each column's share of the distance
+    importance: Vector  # each column's share of what the rule explains
     n_rows: int  # when it was learned
 
 

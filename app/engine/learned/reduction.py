@@ -1,6 +1,6 @@
 """Dropping the attributes that matter least, for as long as the left-out score holds.
 
-This is backward elimination (Kohavi and John 1997). The learned distance says what to drop next, and
+This is backward elimination (Kohavi and John 1997). The learned importance says what to drop next, and
 the method that will predict is the judge.
 """
 
@@ -12,11 +12,12 @@ from app.engine.arrays import Indices, Vector
 from app.engine.context import Context
 from app.engine.learned.choice import Examples
 from app.engine.learned.fit import LEAST_ROWS
-from app.engine.neighbors.tuning import row_losses
+from app.engine.neighbors.tuning import is_clearly_worse, row_losses
 from app.engine.neighbors.voter import Candidate, Method
 
 _ROWS = 4_500  # Every trial learns anew, so trials use a sample.
 _ONE_BY_ONE = 8  # attributes; with more, a third are dropped at a time
+_CLEARLY = 2.0  # standard errors; the best trial is also the luckiest
 _K = 7  # one middling k for all plain trials, since tuning each would multiply their cost
 
 
@@ -25,7 +26,7 @@ def reduce_attributes(
 ) -> list[int]:
     """Choose the attributes to keep, each of which is given as its columns.
 
-    The smallest set wins that is within a standard error of the best (Breiman et al. 1984).
+    The smallest set wins that is not clearly worse than the best on the same rows (Breiman et al. 1984).
     """
     kept = list(range(len(attributes)))
     if len(examples.data) < LEAST_ROWS or len(kept) == 1:
@@ -50,9 +51,9 @@ def reduce_attributes(
         size = len(kept) - 1 if len(kept) <= _ONE_BY_ONE else max(len(kept) * 2 // 3, _ONE_BY_ONE)
         kept = sorted(kept[place] for place in order[:size])
     best = min((losses for _, losses in path), key=np.mean)
-    unit = best.max() or 1.0
-    allowed = best.mean() + unit * (best / unit).std() / np.sqrt(len(best))
-    return next(kept for kept, losses in reversed(path) if losses.mean() <= allowed)
+    return next(
+        kept for kept, losses in reversed(path) if not is_clearly_worse(losses, best, _CLEARLY)
+    )
 
 
 def _plain_losses(examples: Examples, context: Context) -> Vector:

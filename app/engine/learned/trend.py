@@ -18,6 +18,7 @@ from app.engine.learned.sample import Sample
 Link = Literal["identity", "log", "softmax"]
 
 _ROUNDS = 4  # of fitting and then setting the variances; 8 gained little
+_LAST_ROUNDS = 2  # for values, on all rows, once the held-out ones have been predicted
 _MOST_COLUMNS = 1_024  # A round costs the cube of the terms.
 _MOST_BENT_TERMS = 400  # Up to so many terms in all, the strongest columns may bend.
 _FIRST_VARIANCE = 0.3  # over the root of the number of columns
@@ -25,7 +26,7 @@ _POOLING = 0.5  # Each variance is drawn to this share of the mean one, as by on
 _CATEGORY_UNIT = 0.25
 _LEAST_CURVATURE = 0.02  # limits a Newton step where a class seems certain
 _LEAST_NOISE = 1e-5  # of a target whose variance is 1
-_ROUNDING = 2e-6  # of a sum of products in float32, which the ridge must exceed
+_ROUNDING = 1e-6  # of the terms, which are float32. The least ridge keeps that from being fitted.
 _MOST_LEVERAGE = 0.9
 _HALVINGS = 6
 _EFFECT_ROWS = 512
@@ -123,8 +124,10 @@ class _Ridge:
     def weigh(self, weights: Vector) -> None:
         """Use as many of the first rows as there are weights."""
         self._rows, self._weights = self._terms.values[: len(weights)], weights
-        weighted = self._rows * np.sqrt(weights, dtype=np.float32)[:, None]
-        self._gram = (weighted.T @ weighted).astype(np.float64)
+        weighted = (
+            self._rows * np.sqrt(weights)[:, None]
+        )  # In float32 it might not stay positive definite.
+        self._gram = weighted.T @ weighted
 
     def solve(self, outcomes: Matrix, noise: float) -> Matrix:
         self._noise, penalties = noise, np.append(noise / self._variances[self._terms.group_of], 0)
@@ -196,7 +199,7 @@ def fit_trend(
         len(kinds) * scale.shape[1], max(min(len(kinds), _MOST_COLUMNS), _MOST_BENT_TERMS)
     )
     context.reserve(
-        8 * positions.size + 12 * len(positions) * n_terms + 48 * (n_terms**2 + outcomes.size)
+        8 * positions.size + 16 * len(positions) * n_terms + 48 * (n_terms**2 + outcomes.size)
     )
     terms = _Terms(
         positions, knots, scale, kinds, _strengths(positions[learning], outcomes[learning])
@@ -282,8 +285,11 @@ def _fit_values(ridge: _Ridge, sample: Sample, outcomes: Matrix, context: Contex
     ridge.weigh(np.ones(len(scores)))
     coefficients = ridge.solve(scores, noise)
     sums = ridge.sums(coefficients)
-    shift = restored(sums, form)[1]
+    left_out = restored(ridge.left_out(scores, sums), form)[0] + restored(sums, form)[1]
+    for _ in range(_LAST_ROUNDS):
+        ridge.reconsider(coefficients, 1)
+        coefficients = ridge.solve(scores, noise)
+    shift = restored(ridge.sums(coefficients), form)[1]
     coefficients *= units[form]
     coefficients[-1] += means[form] + shift
-    left_out = restored(ridge.left_out(scores, sums), form)[0] + shift
     return links[form], ceiling, early, coefficients, left_out

@@ -43,6 +43,11 @@ def row_losses(predictions: Matrix, truth: Targets, weights: Vector | None = Non
     return wrong
 
 
+def is_clearly_worse(losses: Vector, others: Vector, standard_errors: float) -> bool:
+    excess = (losses - others) / (max(losses.max(), others.max()) or 1.0)
+    return bool(excess.mean() > standard_errors * excess.std() / np.sqrt(len(excess)))
+
+
 def held_out_rows(voter: Voter, rng: np.random.Generator) -> Indices:
     """Draw as many rows to leave out as the work allows."""
     n, size = len(voter.targets.values), int(np.clip(_WORK / voter.index.query_work, *_HELD_OUT))

@@ -71,9 +71,7 @@ def _importance(shares: Mapping[str, float] | None) -> list[Listing]:
     if shares is None:
         return []
     rows = [[name, f"{share:.1%}"] for name, share in list(shares.items())[:MOST_ROWS]]
-    return [
-        Listing("The columns that matter", ["Column", "Share of the distance"], rows, len(shares))
-    ]
+    return [Listing("The columns that matter", ["Column", "Share"], rows, len(shares))]
 
 
 def _named(k: int, weights: str | None, method: str | None) -> str:
