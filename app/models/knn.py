@@ -243,7 +243,7 @@ class KnnModel(Model):
         return [found[start : start + self.k] for start in range(0, len(found), self.k)]
 
     def increment(self, rows: NewRows, context: Context) -> Parts:
-        """Take the rows that have a target. A rule is learned again for a new class, or once outgrown."""
+        """Take the rows that have a target. A rule is learned again once they take the model beyond it."""
         prepared, table, own = rows.prepared, rows.prepared.table, self.target
         ids = new_ids(self.ids, rows, self.plan)
         given = own.column if rows.target is None else rows.target
@@ -265,7 +265,9 @@ class KnnModel(Model):
         parts = Parts(facts, arrays, None if ids is None else ids.gather(labelled))
         has_new_class = not set(map(label_key, target.classes or ())) <= keys
         if self.rule is not None and (
-            has_new_class or self.n_rows + len(places) >= _OUTGROWN * self.rule.n_rows
+            has_new_class
+            or not self.rule.covers(arrays["matrix"], arrays["targets"])
+            or self.n_rows + len(places) >= _OUTGROWN * self.rule.n_rows
         ):
             context.reserve(self.parts().nbytes)
             grown = replace(self, rule=None).extended([PartReader(parts, self.plan.width)])

@@ -68,6 +68,7 @@ def rule_parts(rule: Rule) -> tuple[RuleFacts, Arrays]:
         "mean": rule.mean,
         "blend": rule.blend,
         "importance": rule.importance,
+        "limits": rule.limits,
     }
     if trend is not None:
         arrays |= {"trend_columns": trend.columns, "trend_heights": trend.heights}
@@ -97,7 +98,9 @@ def read_rule(reader: PartReader, facts: RuleFacts, n_classes: int) -> Rule:
     mean = reader.array("mean", "c", limit=COORDINATE)
     require(not n_classes or 0 <= mean.min() <= mean.max() <= 1)
     blend, importance = reader.array("blend", "4", limit=_LARGEST), reader.array("importance", "d")
-    return Rule(knots, trend, metric, mean, blend, importance, facts["n_rows"])
+    limits = reader.array("limits", "2", limit=COORDINATE)
+    require(limits.tolist() == [0, n_classes] if n_classes else limits[0] <= limits[1])
+    return Rule(knots, trend, metric, mean, blend, importance, limits, facts["n_rows"])
 
 
 def _below(reader: PartReader, name: str, size: str, stop: int) -> Indices:

@@ -97,7 +97,7 @@ class NeighborsModel(Model):
         if len(wrong := np.flatnonzero(counts != 1)):
             bearers = f"{counts[wrong[0]]:,} rows have" if counts[wrong[0]] else "no row has"
             raise Unusable(
-                "unknown_id",
+                "ambiguous_id" if counts[wrong[0]] else "unknown_id",
                 f"`query_ids` names {quoted(as_text(ids[wrong[0]]))}, which {bearers} as {self._key_name}.",
             )
         places = matches.sort("asked")["place"].to_numpy().astype(np.int64)
@@ -158,6 +158,7 @@ class NeighborsModel(Model):
         ids = new_ids(self.ids, rows, self.plan)
         numbers = self.rows_seen + prepared.rows(places)
         if ids is not None:
+            self._check_ids(ids, prepared)
             ids = ids.gather(prepared.rows(places))
             places = np.flatnonzero((ids.is_last_distinct() | ids.is_null()).to_numpy())
             ids, numbers = ids.gather(places), numbers[places]
@@ -167,6 +168,22 @@ class NeighborsModel(Model):
             removed = np.union1d(removed, replaced)
         arrays = {"matrix": taken_rows(prepared.matrix, places, context), "rows": numbers}
         return _increment(self.rows_seen + prepared.table.n_rows, removed, arrays, ids)
+
+    def _check_ids(self, ids: pl.Series, prepared: Prepared) -> None:
+        """Refuse an update that would leave a stale row in place unnoticed."""
+        if ids.null_count() == len(ids):
+            raise Unusable(
+                "missing_column",
+                "The model's rows have ids, and these have none. Send `id_column` or `index`.",
+            )
+        if prepared.kept is not None:
+            dropped = np.setdiff1d(np.arange(len(ids)), prepared.kept)
+            if len(stale := self._matches(ids.gather(dropped))):
+                raise Unusable(
+                    "missing_value",
+                    f"The row {quoted(stale['key'][0])} has a gap, so it cannot replace the model's. "
+                    "Fill it, or name it in `remove_ids` alone.",
+                )
 
     def removal(self, ids: Sequence[Cell], warnings: list[WarningNote]) -> Parts:
         removed = self._removed(ids, warnings)

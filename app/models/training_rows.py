@@ -21,6 +21,7 @@ from app.models.container import Arrays
 from app.models.parts import COORDINATE, PartReader, require
 from app.tables.preparation.plan import Plan
 from app.tables.row_ids import row_ids
+from app.tables.table import EXACT_INTEGERS
 
 # What an index adds: a copy of each value and two in low precision, and each row's counts and votes.
 _INDEX_VALUE_BYTES, _INDEX_ROW_BYTES = 16, 80
@@ -113,4 +114,10 @@ def new_ids(own: pl.Series | None, rows: NewRows, plan: Plan) -> pl.Series | Non
             )
         return None
     named = row_ids(table, plan, rows.id_column)
-    return pl.Series([None] * table.n_rows if named is None else named, strict=False)
+    ids = pl.Series([None] * table.n_rows if named is None else named, strict=False)
+    if own.dtype.is_integer() and not ids.dtype.is_integer():  # "3" and 3.0 are the id 3.
+        text = ids.cast(pl.String).str.strip_suffix(".0")
+        whole = text.cast(pl.Int64, strict=False)
+        if whole.cast(pl.String).equals(text) and (whole.abs() < EXACT_INTEGERS).all():
+            return whole
+    return ids

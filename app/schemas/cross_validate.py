@@ -67,6 +67,10 @@ class CrossValidateOptions(TargetOptions):
             raise ValueError("`repeats` needs shuffled folds; these would be the same every time.")
         if self.splitter == "fold_column" and self.given("folds"):
             raise ValueError("`folds` has no effect with `fold_column`.")
+        if self.scoring == "log_loss" and self.class_weight:
+            raise ValueError(
+                "`class_weight` tilts the probabilities that `log_loss` judges. Leave one out."
+            )
         for_knn = self.given(
             "target", "task", "class_weight", "reduce", "weights", "scoring", "method"
         )

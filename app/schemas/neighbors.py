@@ -19,7 +19,7 @@ class SearchOptions(Options):
     max_distance: Amount | None = Field(
         None, description="Leaves out neighbours that are farther, in the prepared space"
     )
-    query_ids: Ids | None = Field(
+    query_ids: Annotated[Ids, Field(min_length=1)] | None = Field(
         None, description="In place of rows: ids of the model's own, or without ids their positions"
     )
 

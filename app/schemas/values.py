@@ -65,7 +65,7 @@ Value = (
     | Annotated[int, Field(ge=-(2**63), lt=2**63)]
     | Annotated[float, Field(allow_inf_nan=False)]
 )
-Ids = Annotated[Many[str | int], Field(min_length=1)]
+Ids = Many[str | int]
 Weight = Annotated[float, Field(ge=1e-9, le=1e9), NotBoolean]
 # A column's name, or a value for each row.
 PerRow = Column | list[Any]

@@ -9,7 +9,7 @@ from app.models.base import Prediction
 from app.results import ByRow, Result, RowIds
 from app.schemas.cross_validate import Validation
 from app.services.projection import Projection
-from app.tables.table import Table
+from app.tables.table import RESULT_PREFIX, Table
 
 Response = TypeVar("Response", bound=Result, covariant=True)
 
@@ -24,8 +24,10 @@ class CsvTable:
     @classmethod
     def of(cls, prediction: Prediction, table: Table | None, ids: RowIds | None) -> Self:
         """Where the queries came in no table, their ids lead."""
-        lead = {"id": ids} if table is None and ids is not None else {}
-        return cls(lead | prediction.csv_columns(), table)
+        columns = prediction.csv_columns()
+        if table is not None or ids is None:
+            return cls(columns, table)
+        return cls({"id": ids} | {RESULT_PREFIX + name: each for name, each in columns.items()})
 
     @classmethod
     def of_records(cls, records: Sequence[Mapping[str, Any]]) -> Self:

@@ -82,7 +82,9 @@ class Call:
         return open_source(self.sources.roots.files_of(place), self.context)
 
     def has_input(self, name: str) -> bool:
-        return name in self.inputs or name in self._tables
+        """Tell whether rows were sent under this name. An empty list is none."""
+        sent = self.inputs.get(name, [])
+        return name in self._tables or not isinstance(sent, list) or bool(sent)
 
     def table(
         self,

@@ -243,3 +243,12 @@ def test_csv_is_the_table_of_results(api):
 )
 def test_options_that_cannot_work(api, options):
     assert "`" in api.refused(PATH, SIX, target=[0, 0, 0, 1, 1, 1], **options)
+
+
+@pytest.mark.parametrize("scoring", ["roc_auc", "balanced_accuracy", "f1_macro"])
+def test_a_stray_label_leaves_the_estimate_useful(api, scoring):
+    data, labels = blobs(1000, 3, 2, spread=3)
+    labels[5] = 2
+    fit = api.ok(PATH, data, target=labels, k=9, scoring=scoring)
+    assert fit["beats_baseline"]
+    assert fit["estimate"]["low"] > 0.75

@@ -124,7 +124,7 @@ def test_an_update_learns_a_new_class(api):
     old, new = classes < 2, np.flatnonzero(classes == 2)
     model = api.ok(PATH, rows[old], target=classes[old], method="learned")
     path = f"/models/{model['model_id']}/update"
-    few = api.ok(path, rows[:1], target=[0])
+    few = api.ok(path, rows[old][:1], target=[0])
     assert few["details"]["importance"] == model["importance"]
     updated = api.ok(path, rows[new[:30]], target=classes[new[:30]])
     copy = checked(
@@ -211,3 +211,28 @@ def test_a_missed_rare_class_is_named_and_balancing_finds_it(api, path):
     balanced = api.ok(path, rows, target=fraud, class_weight="balanced")
     assert not codes(balanced)
     assert 0.65 < np.mean(api.predict(balanced, queries)["predictions"]) < 0.9
+
+
+def test_one_row_for_each_class(api):
+    rows, names = uniform(100, 64), [f"c{n}" for n in range(100)]
+    for method in ("auto", "learned"):
+        found = api.ok(
+            PATH, rows, target=names, queries=rows + uniform(100, 64, 1) / 4, method=method
+        )
+        assert found["predictions"] == names
+
+
+def test_an_update_beyond_the_range_is_followed(api):
+    x = np.random.default_rng(0).uniform(0, 10, 1000)
+    model = api.ok(PATH, x, target=2 * x, method="learned")
+    updated = api.ok(f"/models/{model['model_id']}/update", x[:100] + 10, target=2 * x[:100] + 20)
+    assert api.predict(updated, [11, 15, 19])["predictions"] == pytest.approx([22, 30, 38], abs=0.5)
+
+
+@pytest.mark.parametrize("slip", ["target", "column"])
+def test_one_slip_spoils_nothing_else(api, slip):
+    rows, queries = uniform(500, 3), uniform(200, 3, 1)
+    values = 10 + 3 * rows[:, 0] + np.random.default_rng(2).normal(0, 0.1, 500)
+    (values if slip == "target" else rows[:, 0])[7] = 99_999
+    found = api.ok(PATH, rows, target=values, queries=queries, method="learned")
+    assert np.quantile(np.abs(found["predictions"] - (10 + 3 * queries[:, 0])), 0.9) < 0.25

@@ -65,7 +65,7 @@ def test_queries_by_id(api):
     assert api.predict(model, None, query_ids=["d"], k=3, max_distance=4)["neighbors"] == [[4, 2]]
     path = f"/models/{model['model_id']}/predict"
     as_csv = api.post(path, params={"query_ids": "b", "k": 1, "format": "csv"})
-    assert as_csv.text.split() == ["id,neighbor_1,distance_1", "b,a,1.0"]
+    assert as_csv.text.split() == ["id,kindred_neighbor_1,kindred_distance_1", "b,a,1.0"]
     assert "no row has" in api.refused(path, query_ids=["z"])
     assert "not both" in api.refused(path, [1], query_ids=["a"])
     assert api.ok("/neighbors", [0, 9, 1], query_ids=[2], k=1)["neighbors"] == [[0]]
@@ -108,3 +108,14 @@ def test_a_line_of_updates_is_read_back_whole(tmp_path):
     assert before["neighbor_ids"] == [sorted(held, key=held.get)[:30]]
     with serve(store=str(tmp_path)) as api:
         assert api.predict(model, [{"x": 0}], k=30) == before
+
+
+def test_updates_find_the_row_that_is_meant(api):
+    model = api.ok("/neighbors", table(id=[1, 2, 3], x=[0, 5, 9]), missing="drop", **RAW)
+    for rows in ([{"id": "3", "x": 1}], "id,x\n3.0,1\n"):
+        assert api.predict(update(api, model, rows), [{"x": 0}])["neighbor_ids"] == [[1, 3, 2]]
+    assert update(api, model, [], remove_ids=[2])["n_rows"] == 2
+    assert update(api, model, [{"id": 4, "x": 1}], remove_ids=[])["n_rows"] == 4
+    path = f"/models/{model['model_id']}/update"
+    assert "have none" in api.refused(path, [{"x": 1}])
+    assert "cannot replace" in api.refused(path, [{"id": 2, "x": None}, {"id": 5, "x": 1}])

@@ -48,7 +48,7 @@ def fit_value_blend(terms: Cube, deviations: Vector) -> Vector:
 
 
 def fit_class_blend(terms: Cube, classes: Indices, weights: Vector) -> Vector:
-    rows, weights = np.arange(len(classes)), weights / weights.mean()
+    rows = np.arange(len(classes))
 
     def judged(coefficients: Vector) -> tuple[float, Matrix]:
         shares = softmax(blended(terms, coefficients))

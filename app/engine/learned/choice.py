@@ -19,7 +19,10 @@ from app.engine.points import taken_rows
 Predictor = PlainPredictor | LearnedPredictor
 Kind = TypeVar("Kind", bound=Predictor, covariant=True)
 
-WORTH_LEARNING = 30  # rows; with fewer, the held-out ones cannot tell the methods apart
+_LEAST_ROWS, _LEAST_PER_CLASS = (
+    30,
+    3,
+)  # With fewer, the held-out rows cannot tell the methods apart.
 # The plain vote is the luckiest of a grid on those very rows, so it must win by this many standard errors.
 _CLEARLY = 1.5
 
@@ -60,6 +63,10 @@ class Examples:
 
     def learned_predictor(self, seed: int, context: Context) -> LearnedPredictor:
         return self.learned(self.sample(seed, context), context).predictor
+
+
+def is_worth_learning(n_rows: int, n_classes: int) -> bool:
+    return n_rows >= max(_LEAST_ROWS, _LEAST_PER_CLASS * n_classes)
 
 
 def tuned(

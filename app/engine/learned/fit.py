@@ -113,6 +113,7 @@ def learn(
             sample.mean,
             KRIGING_ALONE,
             _as_shares(importance),
+            sample.limits,
             len(data),
         )
 
@@ -188,7 +189,10 @@ def _judge(
     context.reserve(4 * terms.nbytes)
     actual, mean, weights = sample.targets.of(some), predictor.rule.mean, sample.weights[some]
     if actual.n_classes:
-        blend = fit_class_blend(terms, actual.values.astype(np.int64), weights)
+        classes = actual.values.astype(np.int64)
+        # The only row of its class cannot be predicted, and would teach that neighbours mislead.
+        has_peers = np.bincount(predictor.targets.values.astype(np.int64))[classes] > 1
+        blend = fit_class_blend(terms, classes, has_peers * weights / weights.mean())
         outcomes, final = (
             actual.values[:, None] == np.arange(len(mean)),
             softmax(blended(terms, blend)),

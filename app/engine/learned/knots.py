@@ -9,6 +9,7 @@ from app.engine.context import Context
 from app.engine.kernels.neighbors.curves import along_curves, find_positions, place_knots
 
 MOST_KNOTS = 11  # 9 and 21 predicted about as well, and the trend costs their square.
+_MARGIN = 0.1  # of a column's range
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +19,12 @@ class Knots:
 
     def positions(self, data: Data) -> Matrix32:
         return find_positions(data, self.values, self.counts)
+
+    def are_exceeded(self, data: Data) -> bool:
+        """Tell whether some value lies well beyond its column's knots, where no curve can follow it."""
+        low, high = self.values[:, 0], self.values[:, -1]
+        margin = _MARGIN * (high - low)
+        return bool(((data.min(axis=0) < low - margin) | (data.max(axis=0) > high + margin)).any())
 
     @property
     def shares(self) -> Matrix:

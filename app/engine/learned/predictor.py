@@ -1,6 +1,6 @@
 """Predicting by a learned rule: the trend, corrected by kriging among the exact nearest neighbours."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,7 +32,13 @@ class Rule:
     mean: Vector  # the mean value, or each class's share
     blend: Vector
     importance: Vector  # each column's share of what the rule explains
+    limits: Vector  # to which the targets are held
     n_rows: int  # when it was learned
+
+    def covers(self, data: Data, values: Vector) -> bool:
+        """Tell whether rows with these values as targets lie within what was learned."""
+        is_held = len(self.mean) == 1 and (np.clip(values, *self.limits) != values).any()
+        return not (is_held or self.knots.are_exceeded(data))
 
 
 def learned_candidate(n_rows: int) -> Candidate:
@@ -41,6 +47,7 @@ def learned_candidate(n_rows: int) -> Candidate:
 
 class LearnedPredictor:
     def __init__(self, rule: Rule, data: Data, targets: Targets, context: Context) -> None:
+        targets = replace(targets, values=np.clip(targets.values, *rule.limits))
         self.rule, self.targets = rule, targets
         context.reserve(_ROW_BYTES * len(data))
         points, trend = self._placed(data, context)

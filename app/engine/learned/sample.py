@@ -1,6 +1,6 @@
 """The rows that are learned from, and those of them that judge what was learned."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -16,6 +16,7 @@ _ROWS_PER_CLASS, _CLASS_CELLS = (
     40,
     6_000_000,
 )  # Many classes get more rows, up to so many rows times classes.
+_SLIPS, _ROWS_PER_SLIP = 3, 25  # at each end, at most
 _HELD_OUT_SHARE = 1 / 3
 _MOST_HELD_OUT = 1_500  # These settle four coefficients.
 _HELD_OUT_CELLS = 500_000  # rows times classes
@@ -32,6 +33,9 @@ class Sample:
     targets: Targets  # of the sample
     rates: Vector  # the share of each class that was drawn; for values, of all rows
     seed: int  # for whatever learns from it
+    limits: (
+        Vector  # to which values are held, so that one slip in the target cannot pull everything
+    )
 
     @classmethod
     def of(cls, data: Data, targets: Targets, seed: int, context: Context) -> Self:
@@ -50,9 +54,10 @@ class Sample:
         places = np.flatnonzero(rng.random(len(units)) < rates[strata])
         most = min(_MOST_HELD_OUT, _HELD_OUT_CELLS // len(rates))
         n_held_out = min(int(len(places) * _HELD_OUT_SHARE), most)
-        return cls(
-            units, places, len(places) - n_held_out, targets.of(units[places]), rates, seed + 1
-        )
+        own = targets.of(units[places])
+        limits = np.array([0.0, n_classes]) if n_classes else _limits(own.values)
+        own = replace(own, values=np.clip(own.values, *limits))
+        return cls(units, places, len(places) - n_held_out, own, rates, seed + 1, limits)
 
     @property
     def rows(self) -> Indices:
@@ -89,3 +94,12 @@ def _rates(sizes: Indices, wanted: int) -> Vector:
     """Draw all classes at one rate, except that a rare one gets enough rows to be learned."""
     least = min(wanted / 10 / len(sizes) + _LEAST_PER_CLASS, wanted / len(sizes))
     return np.asarray(np.clip(least / np.maximum(sizes, 1), min(wanted / sizes.sum(), 1), 1))
+
+
+def _limits(values: Vector) -> Vector:
+    """Allow the range of all but a few values once more on either side, unless that range is nothing."""
+    ordered, few = np.sort(values), min(_SLIPS, len(values) // _ROWS_PER_SLIP)
+    low, high = ordered[few], ordered[-1 - few]
+    if low == high:
+        low, high = ordered[0], ordered[-1]
+    return np.array([low - (high - low), high + (high - low)])

@@ -47,8 +47,13 @@ def fair_picks(
     return np.asarray(order[(by_block.sum(axis=0) - _ECHO * by_block).argmax(axis=1)][blocks])
 
 
-def margins(scoring: Scoring, pair: Outputs, truth: Vector, blocks: Labels) -> Margins:
-    """Leave out each block in turn (Tukey 1958). `pair` has a candidate's outputs, and the baseline's."""
+def margins(
+    scoring: Scoring, pair: Outputs, truth: Vector, blocks: Labels, pooled: bool
+) -> Margins:
+    """Measure how the score varies among the blocks, or if it is `pooled`, as each is left out (Tukey 1958).
+
+    `pair` has a candidate's outputs, and the baseline's.
+    """
 
     def figures(outputs: Outputs, actual: Vector) -> tuple[float, float]:
         score, baseline = scoring.of(outputs, actual)
@@ -59,15 +64,21 @@ def margins(scoring: Scoring, pair: Outputs, truth: Vector, blocks: Labels) -> M
     count, unbounded = int(blocks.max()) + 1, Margins(np.inf, 0.0, np.inf)
     if count < 2:
         return unbounded
-    without = np.array([figures(pair[blocks != b], truth[blocks != b]) for b in range(count)])
-    if not np.isfinite(without).all():
+    if not pooled:
+        each = np.array([figures(pair[rows], truth[rows]) for rows in members_of(blocks)])
+    if pooled or not np.isfinite(each).all():  # Such pseudo-values vary as the blocks' own would.
+        without = np.array([figures(pair[blocks != b], truth[blocks != b]) for b in range(count)])
+        whole = np.array(figures(pair, truth))
+        each = whole + (count - 1) * (without.mean(axis=0) - without)
+    if not np.isfinite(each).all():
         return unbounded
-    halves = _student(count - 1) * np.sqrt(2 * (count - 1)) * without.std(axis=0)
+    halves = _student(count - 1) * np.sqrt(2 / (count - 1)) * each.std(axis=0)
     if scoring.bounds == (0, 1):
-        sizes = np.unique(truth, return_counts=True)[1]
+        sizes = np.sort(np.unique(truth, return_counts=True)[1])[::-1]
+        sizes = sizes[: max((sizes >= count).sum(), 2)]  # A stray class is in few blocks.
         one_error = 1 / len(truth) if scoring.by_row else (1 / sizes).mean() / len(sizes)
         halves = np.maximum(halves, _UNSEEN_ERRORS * one_error)
-    return Margins(halves[0], figures(pair, truth)[1], halves[1])
+    return Margins(halves[0], each[:, 1].mean(), halves[1])
 
 
 def _student(freedom: int) -> float:

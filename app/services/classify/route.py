@@ -47,7 +47,7 @@ def _train_and_predict(
     table, context = call.table(options, options.dataset), call.context
     target, recipe = target_of(table, options), recipe_of(options, table, "target")
     training = TrainingSet.of(Preparer(table, recipe, context), target)
-    methods = methods_of(options, len(training.places))
+    methods = methods_of(options, len(training.places), target.n_classes)
     if options.reduce:
         training = training.reduced(recipe, methods[-1], options.seed, context)
     examples = training.examples(context)

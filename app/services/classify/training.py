@@ -6,7 +6,7 @@ import numpy as np
 
 from app.engine.arrays import Indices
 from app.engine.context import Context
-from app.engine.learned.choice import WORTH_LEARNING, Examples, Predictor
+from app.engine.learned.choice import Examples, Predictor, is_worth_learning
 from app.engine.learned.fit import LEAST_ROWS
 from app.engine.learned.reduction import reduce_attributes
 from app.engine.neighbors.voter import Method
@@ -29,7 +29,7 @@ def target_of(table: Table, options: TargetOptions) -> Target:
     return read_target(table, options.target, options.task, balanced, missing_values_of(options))
 
 
-def methods_of(options: TargetOptions, n_rows: int) -> list[Method]:
+def methods_of(options: TargetOptions, n_rows: int, n_classes: int) -> list[Method]:
     """List the methods to try on so many training rows. The last is the judge of `reduce`."""
     if options.method == "learned" and n_rows < LEAST_ROWS:
         raise Unusable(
@@ -38,7 +38,11 @@ def methods_of(options: TargetOptions, n_rows: int) -> list[Method]:
         )
     if options.method == "learned":
         return ["learned"]
-    if options.method == "plain" or options.plain_options or n_rows < WORTH_LEARNING:
+    if (
+        options.method == "plain"
+        or options.plain_options
+        or not is_worth_learning(n_rows, n_classes)
+    ):
         return ["plain"]
     return ["plain", "learned"]
 

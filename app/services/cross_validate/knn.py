@@ -45,7 +45,7 @@ class KnnEstimator(PredictingEstimator):
         strata = _strata(self._truth[places], target.classes)
         self.splits = split_rows(options, prepared, places, strata, context)
         largest = min(folds.fewest_training_rows for folds in self.splits.rounds)
-        self._methods = methods_of(options, largest)
+        self._methods = methods_of(options, largest, target.n_classes)
         if self.splits.rounds[0].count > _MOST_LEARNED_FOLDS:
             self._methods = self._methods[:1]
         ks = None if options.k == "auto" else sorted(set(options.k))

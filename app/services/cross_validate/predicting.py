@@ -134,7 +134,8 @@ class PredictingEstimator(Estimator):
             ):  # Leaving rows out makes it worse than the best constant.
                 pair[:, 1] = self._guess(actual[rows])
             mean = fair.by_fold[:, 0].mean() if fair.pooled is None else fair.pooled[0]
-            estimate = float(mean), margins(self._scoring, pair[rows], actual[rows], blocks)
+            pooled = self.splits.one_out or len(fair.by_fold) == 1
+            estimate = float(mean), margins(self._scoring, pair[rows], actual[rows], blocks, pooled)
             return replace(self._score(folds, actual, outputs), estimate=estimate)
 
     def _by_fold(self, folds: Folds, actual: Vector, outputs: Outputs) -> Matrix:

@@ -5,12 +5,28 @@ A value's *position* is the number of the knot below it, plus its share of the w
 
 import numpy as np
 
-from app.engine.arrays import Cube, Data, Indices, Matrix, Matrix32
-from app.engine.kernels.jit import kernel
+from app.engine.arrays import Cube, Data, Indices, Matrix, Matrix32, Vector
+from app.engine.kernels.jit import helper, kernel
 from app.engine.kernels.simd.ops import item
 
 _SHORT_OF_ONE = 1 - 2.0**-18  # keeps a position within its segment, in float32 too
+_ROWS_PER_EXTREME, _FAR = (
+    200,
+    12.0,
+)  # Extremes have no say in the deviation, and count as so many at most.
 _GRID = 2.0**20  # Rounding to this hides the last bits, which follow the order of the rows.
+
+
+@helper
+def _moments(column: Vector, extremes: int) -> tuple[float, float]:
+    """Find a sorted column's mean and its deviation, without so many at each end."""
+    n, mean, variance = len(column) - 2 * extremes, 0.0, 0.0
+    for row in range(extremes, extremes + n):
+        mean += column[row] - column[extremes]
+    mean /= n
+    for row in range(extremes, extremes + n):
+        variance += (column[row] - column[extremes] - mean) ** 2
+    return mean + column[extremes], np.sqrt(variance / n)
 
 
 @kernel
@@ -22,26 +38,32 @@ def place_knots(ordered: Matrix, knots: Matrix, heights: Matrix, n_knots: Indice
     n, most = ordered.shape[1], knots.shape[1]
     values, scale = np.empty(n), np.empty(n)
     for t, column in enumerate(ordered):
-        mean = variance = 0.0
-        for value in column:
-            mean += (value - column[0]) / n
-        for value in column:
-            variance += (value - column[0] - mean) ** 2 / n
+        mean, deviation = _moments(column, n // _ROWS_PER_EXTREME + 1 if n > 8 else 0)
+        if not deviation:
+            mean, deviation = _moments(column, 0)
         count, first = 0, 0
         for row in range(1, n + 1):
             if row == n or column[row] != column[first]:
-                score = (column[first] - column[0] - mean) / np.sqrt(variance) if variance else 0.0
-                halfway = ((first + row) / n - 1) * 0.866 + np.arcsinh(score / 2)
+                score = (column[first] - mean) / deviation if deviation else 0.0
+                halfway = ((first + row) / n - 1) * 0.866 + np.arcsinh(
+                    min(max(score, -_FAR), _FAR) / 2
+                )
                 values[count], scale[count] = column[first], np.rint(halfway * _GRID) / _GRID
                 count, first = count + 1, row
-        used, at = 0, 0
+        used, at, step = 0, 0, (scale[count - 1] - scale[0]) / (most - 1)
         for knot in range(most):
-            wanted = scale[0] + (scale[count - 1] - scale[0]) * knot / (most - 1)
+            wanted = scale[0] + step * knot if knot < most - 1 else np.inf
             while at < count - 1 and (at < knot if count <= most else scale[at] < wanted):
                 at += 1
-            if not used or values[at] > knots[t, used - 1]:
+            # A knot that falls in a wide gap goes to its near side, so that a far value flattens no others.
+            chosen = (
+                at - 1
+                if count > most and at and knot < most - 1 and scale[at] > wanted + step
+                else at
+            )
+            if not used or values[chosen] > knots[t, used - 1]:
                 for spare in range(used, most):
-                    knots[t, spare], heights[t, spare] = values[at], scale[at]
+                    knots[t, spare], heights[t, spare] = values[chosen], scale[chosen]
                 used += 1
         n_knots[t] = max(used, 2)
 
