@@ -112,6 +112,7 @@ def _others(target: str) -> Iterator[tuple[str, dict[str, Any]]]:
         yield "/cross-validate", {"target": target, "format": view}
     for method in DETECTORS:
         yield "/outliers", {"method": method, "k": 200}
+    yield "/outliers", {"contamination": 0.2}
     yield "/classify", {"target": target}
     yield "/neighbors", {"k": 30, "max_distance": 2, "format": "csv"}
     yield "/neighbors", {}

@@ -213,9 +213,11 @@ def neighbor_defaults(_: Path) -> None:
     def measure(n: int, width: int) -> tuple[str, ...]:
         rows = around_centers(n, width, 20, 2)
         body, labelled = npy(rows), npy(np.c_[rows, rows[:, 0] > rows[:, 1]])
-        fixed, auto = (kindred.time("/outliers", body, k=k, keep=False)[0] for k in (20, "auto"))
+        fixed, auto = (
+            kindred.time("/outliers", body, method="lof", k=k, keep=False)[0] for k in (20, "auto")
+        )
         given, tuned = (
-            kindred.time("/classify", labelled, target=width, k=k, keep=False)[0]
+            kindred.time("/classify", labelled, target=width, k=k, method="plain", keep=False)[0]
             for k in (5, "auto")
         )
         return (
@@ -244,42 +246,11 @@ def neighbor_defaults(_: Path) -> None:
 
 
 def neighbor_quality(data: Path) -> None:
-    from sklearn.ensemble import IsolationForest
     from sklearn.metrics import roc_auc_score
     from sklearn.model_selection import KFold
-    from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, LocalOutlierFactor
-    from sklearn.preprocessing import scale
+    from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
     with serving() as kindred:
-        areas = []
-        for file in sorted((data / "outliers").glob("*.npz")):
-            if not file.stem.startswith("elki"):
-                rows, truth = (
-                    scale(load(data, f"outliers/{file.stem}")),
-                    load(data, f"outliers/{file.stem}", "y"),
-                )
-                scores = [
-                    kindred.json("/outliers", npy(rows), method=method)["scores"]
-                    for method in ("lof", "knn", "ensemble")
-                ]
-                scores += [
-                    -LocalOutlierFactor().fit(rows).negative_outlier_factor_,
-                    -IsolationForest(random_state=0).fit(rows).score_samples(rows),
-                ]
-                areas.append([roc_auc_score(truth, score) for score in scores])
-        header = [
-            "`lof` (default)",
-            "`knn`",
-            "`ensemble`",
-            "scikit-learn's LOF",
-            "Its isolation forest",
-        ]
-        show(
-            f"Mean ROC AUC on {len(areas)} labelled sets, standardised",
-            header,
-            [[f"{area:.3f}" for area in np.mean(areas, axis=0)]],
-        )
-
         name = "outliers/elki_axis_subspaces_6d"
         scores = kindred.json("/outliers", npy(load(data, name)), k=10)["scores"]
         gaps = (
@@ -288,35 +259,6 @@ def neighbor_quality(data: Path) -> None:
         )
         print(
             f"\nAgainst ELKI's LOF test, the score differs by {abs(gaps[0]):.0e} and the ROC AUC by {abs(gaps[1]):.0e}."
-        )
-
-        def flagged(method: str, n: int) -> str:
-            rng = np.random.default_rng(n)
-            shares = [
-                np.mean(
-                    [
-                        len(
-                            kindred.json("/outliers", npy(draw(size=(n, width))), method=method)[
-                                "outliers"
-                            ]
-                        )
-                        / n
-                        for _ in range(max(3000 // n, 1))
-                    ]
-                )
-                for draw in (rng.normal, rng.uniform)
-                for width in (2, 3, 5, 10, 30, 100)
-            ]
-            return f"{max(shares):.1%}"
-
-        sizes = (100, 1000, 10_000)
-        table = [
-            (method, *(flagged(method, n) for n in sizes)) for method in ("lof", "knn", "ensemble")
-        ]
-        show(
-            "Most rows flagged in clean Gaussian or uniform data, 2 to 100 columns",
-            ["FitSettings", *(f"{n:,} rows" for n in sizes)],
-            table,
         )
 
         def scores_of(name: str, rows: np.ndarray, target: np.ndarray) -> tuple[str, ...]:

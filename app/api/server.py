@@ -24,6 +24,7 @@ from app.runtime.admission import Admission
 from app.runtime.overrun import OverrunGuard
 from app.runtime.quota import cpu_quota, memory_budget
 from app.runtime.ticket import Ticket
+from app.services.drift import DriftWatch
 from app.settings import Settings
 from app.sources.places import Roots
 from app.sources.runner import Sources
@@ -60,7 +61,9 @@ class Server:
             Roots(settings.source_roots()), settings.dask_address, self.admission.spare
         )
         self.max_unpacked = min(settings.max_body_bytes, self.admission.largest // 4)
+        self.drift = DriftWatch()
         self.telemetry = Telemetry(
+            self.drift,
             running_requests=lambda: len(self.admission.running),
             queued_requests=lambda: len(self.admission.tickets) - len(self.admission.running),
             reserved_bytes=lambda: self.admission.reserved,

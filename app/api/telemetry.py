@@ -4,7 +4,7 @@ import logging
 import sys
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 
 import orjson
@@ -16,8 +16,11 @@ from prometheus_client import (
     ProcessCollector,
     generate_latest,
 )
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 from app.api.request.info import RequestInfo
+from app.services.drift import DriftWatch
 
 _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300)
 
@@ -49,10 +52,31 @@ class JsonLines(logging.Handler):
         log(level=record.levelname.lower(), event="server", message=record.getMessage())
 
 
+class _DriftMetrics(Collector):
+    def __init__(self, watch: DriftWatch) -> None:
+        self._watch = watch
+
+    def collect(self) -> Iterator[Metric]:
+        windows = CounterMetricFamily(
+            "kindred_drift_windows", "Windows of predicted rows that were judged", labels=["result"]
+        )
+        for result, count in self._watch.windows.items():
+            windows.add_metric([result], count)
+        columns = GaugeMetricFamily(
+            "kindred_shifted_columns",
+            "Prepared columns that had moved in a model's last window",
+            labels=["model"],
+        )
+        for model_id, count in self._watch.shifted_columns().items():
+            columns.add_metric([model_id], count)
+        yield from (windows, columns)
+
+
 class Telemetry:
-    def __init__(self, **gauges: Callable[[], float]) -> None:
+    def __init__(self, drift: DriftWatch, **gauges: Callable[[], float]) -> None:
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
+        self._registry.register(_DriftMetrics(drift))
         self._requests = Counter(
             "kindred_requests", "Requests answered", ("route", "status"), registry=self._registry
         )

@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
+from app.engine.arrays import Data
 from app.engine.context import Context
+from app.engine.drift import Usual
 from app.errors import Unusable, WarningNote, listed, quoted
 from app.models.container import damaged
 from app.models.parts import PartReader, Parts
@@ -14,7 +16,7 @@ from app.tables.preparation.apply import Prepared
 from app.tables.preparation.plan import Plan
 
 # Rough sizes of the Python objects around the arrays.
-_MODEL_BYTES, _COLUMN_BYTES, _PREPARED_COLUMN_BYTES = 6000, 400, 200
+_MODEL_BYTES, _COLUMN_BYTES, _PREPARED_COLUMN_BYTES = 6000, 400, 460
 
 
 @dataclass(kw_only=True)
@@ -28,6 +30,9 @@ class Prediction(Result, ABC):
     @abstractmethod
     def csv_columns(self) -> dict[str, ByRow]:
         """Give the columns that a CSV answer adds to the caller's own."""
+
+    def name_rows(self, ids: RowIds) -> None:
+        """Add ids to whatever it says of single rows."""
 
 
 @dataclass(kw_only=True)
@@ -77,6 +82,10 @@ class Model(ABC):
     plan: Plan
     n_rows: int
     k: int
+    usual: Usual | None = None  # what the rows of its fit looked like
+
+    def remembering(self, rows: Data, context: Context) -> Self:
+        return replace(self, usual=Usual.of(rows, context))
 
     @abstractmethod
     def parts(self) -> Parts:

@@ -3,8 +3,8 @@
     "KINDRED\\0" | version: u32 | header length: u32 | header | arrays | CRC-32 of all that: u32
 
 All is little-endian. The header's `arrays` lists each one's name, dtype and shape, in order.
-Version 2 adds `rows_seen` and a learned rule to a KNN model, ratings, locations and gap codes to a plan, and files that
-hold only what an update added.
+Version 2 adds `rows_seen` and a learned rule to a KNN model, ratings, locations and gap codes to a plan, the quantiles of a
+fit, more kinds of model, and files that hold only what an update added.
 """
 
 import math

@@ -4,17 +4,19 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import Annotated, Any, Literal, NotRequired
 
+import numpy as np
 import orjson
 import polars as pl
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from app.engine.context import current_context
+from app.engine.drift import N_EDGES, Usual
 from app.errors import Unreadable, Unusable
 from app.models.base import Model
 from app.models.container import Piece, as_text, damaged, pack, unpack
-from app.models.kinds import KINDS
-from app.models.parts import NO_OTHER_FIELDS, PartReader, Parts, checked_json, require
+from app.models.kinds import KINDS, class_of
+from app.models.parts import COORDINATE, NO_OTHER_FIELDS, PartReader, Parts, checked_json, require
 from app.results import Cell
 from app.tables.preparation.plan import ColumnRole, Feature, Plan, Steps
 
@@ -60,7 +62,12 @@ def _contents(model: Model) -> tuple[dict[str, Any], Parts]:
         "ids": None,
     }
     steps = {field.name: getattr(plan.steps, field.name) for field in fields(Steps)}
-    return header, replace(parts, arrays=parts.arrays | steps)
+    usual = (
+        {}
+        if model.usual is None
+        else {"usual_edges": model.usual.edges, "usual_counts": model.usual.counts}
+    )
+    return header, replace(parts, arrays=parts.arrays | steps | usual)
 
 
 def _pack(header: dict[str, Any], parts: Parts) -> list[Piece]:
@@ -127,7 +134,17 @@ def _build(header: _Header, parts: Parts) -> Model:
         reader.array("offset", "d"),
         reader.array("unit", "d", positive=True),
     )
-    model = KINDS[header["kind"]].from_parts(Plan(steps=steps, **header["plan"]), reader)
+    model = class_of(header["kind"], parts.facts).from_parts(
+        Plan(steps=steps, **header["plan"]), reader
+    )
+    if reader.has("usual_edges"):  # not in version 1
+        reader.sizes["g"] = N_EDGES
+        usual = Usual(
+            reader.array("usual_edges", "dg", limit=COORDINATE),
+            reader.array("usual_counts", "dg", np.int64),
+        )
+        require(0 <= usual.counts.min() <= usual.counts.max() == usual.n_rows > 0)
+        model = replace(model, usual=usual)
     reader.check_all_read()
     return model
 

@@ -1,34 +1,20 @@
-"""The outlier model: training rows, what a detector learnt from them, and a threshold."""
+"""What every outlier model shares: a threshold on its scores, and a reason for each flagged row."""
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Annotated, Literal, Self, cast
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 import numpy as np
 import polars as pl
 
-from app.cached import Lazy
-from app.engine.arrays import Indices, Vector
+from app.engine.arrays import Indices, Labels, Vector
 from app.engine.context import Context
 from app.engine.outliers.cut import flagged
-from app.engine.outliers.detectors import SAMPLES, Detector, Ensemble, KDistance, Lof
-from app.engine.outliers.lof import Densities
-from app.limits import MAX_NEIGHBORS
 from app.models.base import Legend, Model, OutputColumn, Prediction
-from app.models.container import Arrays
-from app.models.parts import COORDINATE, NO_OTHER_FIELDS, Facts, PartReader, Parts, require
-from app.models.training_rows import TrainingRows
-from app.results import ByRow, Integers, NumberByRow, about
-from app.tables.preparation.apply import Prepared, PreparedTable
-from app.tables.preparation.plan import Plan
-
-Method = Literal["lof", "knn", "ensemble"]
-
-
-@NO_OTHER_FIELDS
-class _OutlierFacts(Facts):
-    method: Method
-    threshold: float
+from app.models.reasons import Explanation, Surroundings, explain
+from app.results import ByRow, Integers, NumberByRow, RowIds, about
+from app.tables.preparation.apply import Prepared
 
 
 @dataclass(kw_only=True)
@@ -40,75 +26,69 @@ class Cut(Legend):
 class OutlierPrediction(Prediction):
     cut: Cut
     outliers: Annotated[Integers, about("Row positions, strangest first")]
+    explanations: Annotated[list[Explanation], about("One for each of `outliers`")]
     scores: Annotated[NumberByRow, about("Higher is stranger")]
     _flags: ByRow
+
+    def name_rows(self, ids: RowIds) -> None:
+        names: list[Any] = (
+            [ids[row] for row in self.outliers.tolist()]
+            if isinstance(ids, list)
+            else ids.gather(self.outliers).to_list()
+        )
+        for explanation, name in zip(self.explanations, names, strict=True):
+            explanation["id"] = name
 
     def output_values(self) -> Mapping[str, ByRow]:
         return self.csv_columns()
 
     def csv_columns(self) -> dict[str, ByRow]:
-        return {"score": self.scores, "outlier": self._flags}
+        places = pl.Series(dtype=pl.Int64).extend_constant(None, len(self.scores))
+        places = places.scatter(self.outliers, np.arange(len(self.outliers)))
+        reasons = pl.Series([each["reason"] for each in self.explanations], dtype=pl.String)
+        return {"score": self.scores, "outlier": self._flags, "reason": reasons.gather(places)}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class OutlierModel(Model):
     kind = "outliers"
 
-    method: Method
+    method: str
     threshold: float
-    training: TrainingRows
-    detector: Detector
-    _for_index: Lazy[Detector] = field(default_factory=Lazy)  # in the order of the index
 
-    @classmethod
-    def of(
-        cls, plan: Plan, training: TrainingRows, method: str, detector: Detector, threshold: float
-    ) -> Self:
-        return cls(
-            plan=plan,
-            n_rows=len(training.location_of),
-            k=int(detector.ks[-1]),
-            method=cast(Method, method),
-            threshold=threshold,
-            training=training,
-            detector=detector,
-            _for_index=Lazy(detector),
-        )
+    @property
+    @abstractmethod
+    def ks(self) -> Indices:
+        """Every k that it uses, in rising order."""
 
-    def parts(self) -> Parts:
-        facts = _OutlierFacts(
-            n_rows=self.n_rows, k=self.k, method=self.method, threshold=self.threshold
-        )
-        return Parts(facts, self.training.arrays() | _detector_arrays(self.detector))
+    @abstractmethod
+    def score(self, prepared: Prepared, context: Context) -> tuple[Vector, Labels | None]:
+        """Score the rows. Where it can, give each one's column that is at fault, or -1."""
 
-    @classmethod
-    def from_parts(cls, plan: Plan, reader: PartReader) -> Self:
-        facts, training = reader.facts(_OutlierFacts), TrainingRows.read(reader, plan.metric)
-        ks = reader.array("ks", "c", np.int64, positive=True)
-        require(ks.max() == ks[-1] == facts["k"] < min(len(training.locations), MAX_NEIGHBORS + 1))
-        detector = _read_detector(facts["method"], ks, reader)
-        return cls(plan=plan, training=training, detector=detector, **facts)
+    @abstractmethod
+    def surroundings(self, context: Context) -> Surroundings: ...
 
     def predict(
         self, prepared: Prepared, include: Sequence[str], context: Context
     ) -> OutlierPrediction:
-        index = self.training.index(context)
-        require(len(index) == len(self.training.locations))  # only the index can tell copies
-        context.expect(len(prepared.matrix) * index.least_query_work)
-        detector = self._for_index.get(
-            lambda: self.detector.reordered(self.training.location_of[index.first_row])
-        )
-        scores = detector.score(index, prepared.matrix, context)
-        return self.describe_rows(prepared, scores, flagged(scores, self.threshold))
+        return self.describe_rows(prepared, *self.score(prepared, context), context)
 
     def describe_rows(
-        self, prepared: PreparedTable, scores: Vector, strangest: Indices
+        self, prepared: Prepared, scores: Vector, culprits: Labels | None, context: Context
     ) -> OutlierPrediction:
-        flags = np.zeros(len(scores), np.bool_)
-        flags[strangest] = True
+        strangest, flags = flagged(scores, self.threshold), np.zeros(len(scores), np.bool_)
+        flags[strangest], explanations = True, []
+        if len(strangest):
+            known = (
+                np.full(len(strangest), -1, np.int32) if culprits is None else culprits[strangest]
+            )
+            explanations = explain(
+                prepared, strangest, scores, known, self.surroundings(context), context
+            )
         return OutlierPrediction(
             cut=self.legend(),
             outliers=prepared.rows(strangest),
+            explanations=explanations,
             scores=prepared.by_table_row(scores),
             _flags=prepared.by_table_row(flags),
         )
@@ -120,36 +100,5 @@ class OutlierModel(Model):
         return [
             OutputColumn("score", pl.Float64, "mean"),
             OutputColumn("outlier", pl.Boolean, "counts"),
+            OutputColumn("reason", pl.String),
         ]
-
-    @property
-    def row_work(self) -> float:
-        return self.training.query_work
-
-    @property
-    def nbytes(self) -> int:
-        return super().nbytes + self.training.index_bytes
-
-
-def _detector_arrays(detector: Detector) -> Arrays:
-    match detector:
-        case Lof(Densities(ks, k_distance, density)):
-            return {"ks": ks, "k_distance": k_distance, "density": density}
-        case Ensemble(lof, samples, means, deviations):
-            own = {"samples": samples, "means": means, "spreads": deviations}
-            return _detector_arrays(lof) | own
-    return {"ks": detector.ks}
-
-
-def _read_detector(method: Method, ks: Indices, reader: PartReader) -> Detector:
-    if method == "knn":
-        return KDistance(ks)
-    k_distance, density = (reader.array(n, "mc", positive=True) for n in ("k_distance", "density"))
-    lof = Lof(Densities(ks, k_distance, density))
-    if method == "lof":
-        return lof
-    samples = reader.array("samples", "sd", limit=COORDINATE)
-    require(len(samples) % SAMPLES == 0)
-    return Ensemble(
-        lof, samples, reader.array("means", "2"), reader.array("spreads", "2", positive=True)
-    )

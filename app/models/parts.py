@@ -67,6 +67,9 @@ class PartReader:
     def facts(self, kind: type[Checked]) -> Checked:
         return checked_json(kind, self._facts)
 
+    def has(self, name: str) -> bool:
+        return name in self._unread
+
     def array(
         self,
         name: str,

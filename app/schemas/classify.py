@@ -10,7 +10,7 @@ from app.engine.neighbors.tuning import WEIGHTINGS
 from app.engine.neighbors.voter import Weighting
 from app.models.knn_prediction import KnnPrediction
 from app.results import Integers, about
-from app.schemas.common import FitResponse, NeighborOptions
+from app.schemas.common import FitResponse, NeighborOptions, PredictedRows
 from app.schemas.values import (
     Auto,
     Key,
@@ -74,7 +74,7 @@ class ClassifyOptions(TargetOptions):
 
 
 @dataclass(kw_only=True)
-class ClassifyResponse(FitResponse):
+class ClassifyResponse(FitResponse, PredictedRows):
     """`n_rows` counts the rows of `data`, or with `model_id` the queries; `ids` names the queries."""
 
     prediction: KnnPrediction

@@ -16,6 +16,7 @@ from app.schemas.common import (
     Naming,
     OutputOptions,
     PageOptions,
+    PredictedRows,
     RowOptions,
     RowsResponse,
     WithWarnings,
@@ -67,7 +68,7 @@ class SourcePrediction(Result):
 
 
 @dataclass(kw_only=True)
-class PredictResponse(RowsResponse, AboutModel):
+class PredictResponse(RowsResponse, PredictedRows, AboutModel):
     """The fields depend on the kind of model."""
 
     model_id: str

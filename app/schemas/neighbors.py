@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from app.models.neighbor_lists import NeighborLists
-from app.schemas.common import FitResponse, NeighborOptions, Options
+from app.schemas.common import FitResponse, NeighborOptions, Options, PredictedRows
 from app.schemas.values import Amount, Ids, Key, NeighborCount, one_of
 
 USUAL_K = 10
@@ -33,7 +33,7 @@ class NeighborsOptions(SearchOptions, NeighborOptions):
 
 
 @dataclass(kw_only=True)
-class NeighborsResponse(FitResponse):
+class NeighborsResponse(FitResponse, PredictedRows):
     """`n_rows` counts the rows of `data`; `ids` names the queries."""
 
     lists: NeighborLists

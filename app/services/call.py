@@ -12,6 +12,7 @@ from app.models.base import Model
 from app.registry.additions import Addition
 from app.registry.registry import Registry
 from app.schemas.common import READING, UploadOptions
+from app.services.drift import DriftWatch
 from app.sources.files import Source, open_source
 from app.sources.output import Output
 from app.sources.runner import Sources
@@ -34,6 +35,7 @@ class Call:
     context: Context
     registry: Registry
     sources: Sources
+    drift: DriftWatch
     max_bytes: int
     inputs: dict[str, Any] = field(default_factory=dict)  # `data` and its like, not yet read
     upload: tuple[Content, str] | None = None  # the bytes that held `data`, and their media type

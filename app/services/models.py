@@ -21,6 +21,7 @@ from app.schemas.models import (
 )
 from app.services.answer import Answer, CsvTable, ModelFile
 from app.services.call import Call
+from app.services.drift import report_drift, tally_of
 from app.services.source.predict import predict_source
 from app.store.entries import Entry
 from app.store.names import NameMove
@@ -48,6 +49,9 @@ def predict(call: Call, options: PredictOptions) -> Answer[PredictResponse]:
         ids=row_ids(table, model.plan, options.id_column),
         warnings=prepared.warnings,
     )
+    if response.ids is not None:
+        prediction.name_rows(response.ids)
+    report_drift(response, model, tally_of(model, prepared.matrix), call.drift, entry.id)
     csv = CsvTable(prediction.csv_columns(), table) if options.format == "csv" else None
     return Answer(response, csv)
 
@@ -118,7 +122,9 @@ def describe_model(call: Call, _: Options) -> Answer[ModelDescription]:
 
 
 def delete_model(call: Call, _: Options) -> None:
-    call.registry.delete(call.registry.model_entry(call.key, fresh=True), call.key)
+    entry = call.registry.model_entry(call.key, fresh=True)
+    call.registry.delete(entry, call.key)
+    call.drift.forget(entry.id)
 
 
 def name_model(call: Call, options: NameOptions) -> Answer[ModelSummary]:

@@ -58,7 +58,7 @@ def test_a_column_named_like_a_list(api):
             ("/cluster", {"k": 2, "algorithm": name}, "labels")
             for name in ("kmeans", "fuzzy", "segments")
         ),
-        *(("/outliers", {"method": name}, "scores") for name in ("lof", "knn", "ensemble")),
+        *(("/outliers", {"method": name}, "scores") for name in ("auto", "lof", "knn", "ensemble")),
         ("/classify", {"target": list("aabbab")}, "predictions"),
     ],
 )

@@ -40,12 +40,39 @@ def test_equals_scikit_learn_without_ties(api, metric, width):
     )
 
 
-@pytest.mark.parametrize("method", DETECTORS)
+@pytest.mark.parametrize("method", ["auto", *DETECTORS])
 class TestEveryMethod:
     def test_tiny_data(self, api, method):
         assert api.ok("/outliers", [0, 1, 2, 3, 1000], method=method)["outliers"] == [4]
         assert "at most 4" in api.refused("/outliers", [0, 1, 2, 3, 1000], k=20, method=method)
-        assert "distinct" in api.refused("/outliers", [1, 1, 1, 2], method=method)
+        if method == "auto":
+            assert "3 rows" in api.refused("/outliers", [1, 2])
+        else:
+            assert "distinct" in api.refused("/outliers", [1, 1, 1, 2], method=method)
+
+    def test_the_training_rows_are_flagged_alike_again_and_each_has_a_true_reason(
+        self, api, method
+    ):
+        rng = np.random.default_rng(0)
+        frame = pl.DataFrame(
+            {
+                "a": rng.integers(4, size=600),
+                "b": rng.lognormal(size=600).round(1),
+                "c": rng.choice(list("xyz"), 600),
+            }
+        )
+        fit = api.ok("/outliers", frame.write_csv(), method=method, contamination=0.3)
+        again = api.predict(fit, frame.write_csv())
+        assert sorted(again["outliers"]) == sorted(fit["outliers"])
+        assert again["scores"] == pytest.approx(fit["scores"])
+        for found in (fit, again):
+            assert [each["row"] for each in found["explanations"]] == found["outliers"]
+            for each in found["explanations"]:
+                assert each["reason"].startswith(f"{each['columns'][0]['column']} is ")
+                for cause in each["columns"]:
+                    column = frame[cause["column"]]
+                    assert column[each["row"]] == cause["value"] != cause["typical"]
+                    assert cause["typical"] in column.to_list()
 
     def test_scattered_rows_beside_a_crowded_grid(self, api, method):
         grid = np.random.default_rng(0).integers(4, size=(10_000, 2))
@@ -119,7 +146,7 @@ def test_explanations_and_csv(api):
         {
             "column": "heat",
             "value": 60,
-            "typical": pytest.approx(22, abs=1),
+            "typical": pytest.approx(20, abs=0.5),
             "share": pytest.approx(1, abs=0.02),
         }
     ]
@@ -128,6 +155,9 @@ def test_explanations_and_csv(api):
     )
     assert sheet["kindred_outlier"].arg_true().to_list() == sorted(fit["outliers"])
     assert sheet["kindred_score"].to_list() == fit["scores"]
+    assert sheet["kindred_reason"].is_not_null().arg_true().to_list() == sorted(fit["outliers"])
+    assert sheet["kindred_reason"][7] == first["reason"]
+    assert first["reason"].startswith("heat is 60, where similar rows have ")
 
 
 def test_the_cut_of_many_rows_ignores_their_order():

@@ -13,7 +13,7 @@ from tests.support import blobs, checked, problem, serve, timeless
 
 FITS = {
     **{name: ("/cluster", {"k": 3, "algorithm": name}) for name in CLUSTER_KINDS},
-    **{f"outliers-{name}": ("/outliers", {"method": name}) for name in DETECTORS},
+    **{f"outliers-{name}": ("/outliers", {"method": name}) for name in ("auto", *DETECTORS)},
     "knn-classes": ("/classify", {"target": "group"}),
     "knn-learned-values": ("/classify", {"target": "cost", "method": "learned"}),
     "neighbors": ("/neighbors", {"k": 3}),
@@ -148,6 +148,14 @@ def test_one_row_alone_is_as_in_a_batch(service, model):
     for row in (0, 299):
         alone = by_row(service.predict(model, [NEW.row(row, named=True)], include=extras))
         assert alone == {name: [values[row]] for name, values in batch.items()}
+
+
+def test_a_batch_that_has_moved_is_noticed(service, restarted, root, model, case):
+    moved = NEW.with_columns(pl.col("z") * 100)
+    on_source = service.predict(model, None, source=write(root / case / "moved", moved, 3))
+    assert predict(service, model)["drift"] == []
+    assert [shift["column"] for shift in on_source["drift"]] == ["z"]
+    assert restarted.predict(model, whole(moved))["drift"] == on_source["drift"]
 
 
 def test_one_column(service, restarted, case):

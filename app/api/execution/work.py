@@ -63,7 +63,14 @@ class Work:
         context.stage_name = "preparing"
         sources = self.server.sources
         call = Call(
-            context, self.registry, sources, max_bytes, parsed.inputs, parsed.upload, self.key
+            context,
+            self.registry,
+            sources,
+            self.server.drift,
+            max_bytes,
+            parsed.inputs,
+            parsed.upload,
+            self.key,
         )
         if self.if_match is not None and isinstance(options, Naming):
             _expect(call, options.name, self.if_match)

@@ -32,7 +32,6 @@ _LEAST_VARIANCE = 0.05  # so that a rare level does not start out far from all o
 _TREND_CLASSES, _TREND_CELLS = (32, 1_000), 20_000_000
 _CODE_SIZE = 32
 _LEAST_EXPLAINED = 0.01  # so that the distance ranks the columns where nothing else does
-_LEAST_ALIKE = 33  # Fewer unscaled columns may well have units of their own.
 
 
 @dataclass(frozen=True)
@@ -40,17 +39,17 @@ class Columns:
     """What is known of the prepared columns."""
 
     kinds: Indices  # The levels of a category share a number. All are less than the columns' count.
-    unscaled: bool
+    has_one_unit: bool
 
     @classmethod
-    def of(cls, width: int, categories: Sequence[slice], unscaled: bool) -> "Columns":
+    def of(cls, width: int, categories: Sequence[slice], has_one_unit: bool) -> "Columns":
         kinds = np.arange(width)
         for span in categories:
             kinds[span] = span.start
-        return cls(kinds, unscaled)
+        return cls(kinds, has_one_unit)
 
     def only(self, columns: Indices) -> "Columns":
-        return Columns(np.unique(self.kinds[columns], return_inverse=True)[1], self.unscaled)
+        return Columns(np.unique(self.kinds[columns], return_inverse=True)[1], self.has_one_unit)
 
     @property
     def is_level(self) -> Mask:
@@ -76,7 +75,7 @@ def learn(
     """Learn from the sample. The predictions for its held-out rows are given too."""
     rng = np.random.default_rng(sample.seed)
     rows, n_classes = taken_rows(data, sample.rows, context), targets.n_classes
-    knots, scale = knots_of(rows, columns.unscaled and data.shape[1] >= _LEAST_ALIKE, context)
+    knots, scale = knots_of(rows, columns.has_one_unit, context)
     scale[columns.is_level] = knots.shares[columns.is_level]
     positions = context.counted(knots.positions(rows))
     trend, effects, left_out = None, None, np.empty((len(rows), 0))

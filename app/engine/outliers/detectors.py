@@ -91,7 +91,7 @@ class Lof(Detector):
 
     def reordered(self, locations: Labels) -> Self:
         old = self.densities
-        new = Densities(old.ks, old.k_distance[locations], old.density[locations])
+        new = replace(old, k_distance=old.k_distance[locations], density=old.density[locations])
         return replace(self, densities=new)
 
 

@@ -21,6 +21,7 @@ class Densities:
     ks: Indices
     k_distance: Matrix
     density: Matrix  # local reachability density
+    knows_own_rows: bool = True  # A query that equals a training row gets that row's score.
 
 
 def fit_lof(index: NeighborIndex, ks: Indices, context: Context) -> tuple[Densities, Vector]:
@@ -47,13 +48,19 @@ def fit_lof(index: NeighborIndex, ks: Indices, context: Context) -> tuple[Densit
                 index.locations, block.queries, block.starts, block.locations, index.metric
             )
         density[block.queries] = 1 / neighborhood_means(
-            block.starts, block.locations, distances, sizes, index.counts, k_distance, 1.0
+            block.starts,
+            block.locations,
+            distances,
+            sizes,
+            index.counts,
+            k_distance,
+            np.ones(len(sizes)),
         )
 
     def find_factor(kept: tuple[Neighbors, LabelMatrix]) -> None:
         block, sizes = kept
         factors[block.queries] = neighborhood_means(
-            block.starts, block.locations, _NONE, sizes, index.counts, density, 1.0
+            block.starts, block.locations, _NONE, sizes, index.counts, density, np.ones(len(sizes))
         )
 
     bytes_per_entry = 5 if remeasure else 13
@@ -73,10 +80,11 @@ def score_lof(index: NeighborIndex, fitted: Densities, queries: Data, context: C
     def score(block: Neighbors) -> None:
         _, sizes = neighborhoods(block.starts, block.distances, fitted.ks)
         lists = block.starts, block.locations
+        own = (block.distances[block.starts[:-1]] == 0) * float(fitted.knows_own_rows)
         reach = neighborhood_means(
-            *lists, block.distances, sizes, index.counts, fitted.k_distance, 0.0
+            *lists, block.distances, sizes, index.counts, fitted.k_distance, own
         )
-        around = neighborhood_means(*lists, _NONE, sizes, index.counts, fitted.density, 0.0)
+        around = neighborhood_means(*lists, _NONE, sizes, index.counts, fitted.density, own)
         scores[block.queries] = (around * reach).max(axis=1)
 
     index.search(queries, int(fitted.ks[-1]) + 1, context, score)

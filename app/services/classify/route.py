@@ -17,6 +17,7 @@ from app.services.call import Call
 from app.services.classify.rare_classes import missed_classes
 from app.services.classify.training import TrainingSet, methods_of, target_of
 from app.services.cross_validate.fitted import validate_model
+from app.services.drift import report_drift, tally_of
 from app.services.fitting import for_queries, recipe_of, register
 from app.tables.preparation.apply import apply_plan
 from app.tables.preparation.preparer import Preparer
@@ -92,13 +93,13 @@ def _predict_with_registered(
             "invalid_option",
             f"`{idle[0]}` has no effect with `model_id`, which takes only `queries`.",
         )
-    answer = _answer_queries(call, options, model)
+    answer = _answer_queries(call, options, model, entry.id)
     answer.result.model_id, answer.result.expires_at = entry.id, expiry(entry.expires_at)
     return model, answer
 
 
 def _answer_queries(
-    call: Call, options: ClassifyOptions, model: KnnModel
+    call: Call, options: ClassifyOptions, model: KnnModel, model_id: str | None = None
 ) -> Answer[ClassifyResponse]:
     queries = call.table(options, options.queries_dataset, "queries", model.plan.precedent)
     prepared = apply_plan(model.plan, queries, call.context)
@@ -110,6 +111,7 @@ def _answer_queries(
         ids=row_ids(queries, model.plan, options.id_column),
         warnings=prepared.warnings,
     )
+    report_drift(response, model, tally_of(model, prepared.matrix), call.drift, model_id)
     if options.format != "csv":
         return Answer(response)
     return Answer(response, CsvTable(response.prediction.csv_columns(), queries))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from app.engine.arrays import Indices
-from app.engine.context import Context
+from app.engine.context import Context, current_context
 from app.engine.learned.choice import Examples, Predictor, is_worth_learning
 from app.engine.learned.fit import LEAST_ROWS
 from app.engine.learned.reduction import reduce_attributes
@@ -77,7 +77,8 @@ class TrainingSet:
 
     def model(self, examples: Examples, predictor: Predictor, ids: RowIds | None) -> KnnModel:
         rows = self.prepared.rows(self.places)
-        return KnnModel.of(self.prepared.plan, examples, predictor, self.target, rows, ids)
+        model = KnnModel.of(self.prepared.plan, examples, predictor, self.target, rows, ids)
+        return model.remembering(examples.data, current_context())
 
     def useful_attributes(
         self, judge: Method, seed: int, context: Context

@@ -6,6 +6,7 @@ from typing import cast
 
 import numpy as np
 
+from app.engine.arrays import Data
 from app.engine.choose_k.open_fit import Outcome, Question, fit_open_k
 from app.engine.choose_k.survey import Survey, judge_pick, survey
 from app.engine.choose_k.verdict import Verdict
@@ -35,6 +36,7 @@ class _Surveyed:
     survey: Survey
     verdict: Verdict
     plan: Plan
+    rows: Data  # all of them, or a sample
     n_rows: int
     warnings: list[WarningNote]
     algorithm: str = "kmeans"
@@ -58,13 +60,10 @@ def choose_k(call: Call, options: ChooseKOptions) -> Answer[ChooseKResponse]:
         warnings=found.warnings,
     )
     if found.clustering is not None:
-        kind = CLUSTER_KINDS[found.algorithm]
-        register(
-            call,
-            options,
-            kind.of(found.plan, found.clustering, found.clustering.by_size()),
-            response,
+        model = CLUSTER_KINDS[found.algorithm].of(
+            found.plan, found.clustering, found.clustering.by_size()
         )
+        register(call, options, model.remembering(found.rows, call.context), response)
     return Answer(response, CsvTable(columns))
 
 
@@ -75,7 +74,13 @@ def _in_memory(call: Call, options: ChooseKOptions) -> _Surveyed:
         points, points, prepared.plan, algorithm, options, call.context
     )
     found = _Surveyed(
-        surveyed, verdict, prepared.plan, prepared.table.n_rows, prepared.warnings, own.algorithm
+        surveyed,
+        verdict,
+        prepared.plan,
+        prepared.matrix,
+        prepared.table.n_rows,
+        prepared.warnings,
+        own.algorithm,
     )
     if options.keep and verdict.k == len(own.clustering.centers):
         found.clustering = own.clustering
@@ -96,7 +101,9 @@ def _on_source(call: Call, options: ChooseKOptions) -> _Surveyed:
             _, surveyed, verdict = _survey(
                 summary, data.sample_points, plan, "kmeans", options, call.context
             )
-        found = _Surveyed(surveyed, verdict, plan, data.source.n_rows, data.draft.advice)
+        found = _Surveyed(
+            surveyed, verdict, plan, data.sample.matrix, data.source.n_rows, data.draft.advice
+        )
         if options.keep:
             with call.context.stage("fitting", 0.4, 1):
                 found.clustering, review = fit_shards(

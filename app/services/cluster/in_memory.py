@@ -71,6 +71,8 @@ def _fit_matrix(
     whole, fitted = _prepare(table, weights, options, earlier, context)
     ids = None if options.format == "csv" else row_ids(table, fitted.plan, options.id_column)
     fit = _search(call, options, fitted, weights, earlier, len(whole.matrix) - len(fitted.matrix))
+    if options.keep:
+        fit.model = fit.model.remembering(whole.matrix, context)
     labels, squared = _labels_of_all(whole, fitted, fit, context)
     include = [*options.include, "distances"] if options.format == "csv" else options.include
     fit.ids, fit.by_row = ids, fit.model.describe_rows(whole, labels, squared, include, context)

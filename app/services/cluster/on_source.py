@@ -80,7 +80,7 @@ def _fit(
     fit = ClusterFit.numbered(
         plan, outcome, start.keeps_order, earlier, found.overlap, data.source.n_rows, warnings
     )
-    fit.typical = found.typical
+    fit.typical, fit.model = found.typical, fit.model.remembering(data.sample.matrix, context)
     fit.on_source = SourceFit(output=options.output, estimated=[])
     if found.statistics is not None:
         fit.profiles = _profiles(fit, found, data, described, fit.on_source.estimated)

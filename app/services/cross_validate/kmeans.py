@@ -71,7 +71,8 @@ class KMeansEstimator(Estimator):
 
     def refit(self, winner: int) -> Refit:
         final = self._fit(self._whole.matrix, self._ks[winner], FitSettings())
-        return Refit(KMeansModel.of(self._whole.plan, final, final.by_size()), self._whole.warnings)
+        model = KMeansModel.of(self._whole.plan, final, final.by_size())
+        return Refit(model.remembering(self._whole.matrix, self._context), self._whole.warnings)
 
     def _fit(self, rows: Data, k: int, settings: FitSettings = _QUICK) -> Clustering:
         points = Points.of(rows, self._context, spherical=self._options.metric == "cosine")

@@ -10,6 +10,7 @@ from app.models.training_rows import TrainingRows
 from app.schemas.neighbors import USUAL_K, NeighborsOptions, NeighborsResponse
 from app.services.answer import Answer, CsvTable
 from app.services.call import Call
+from app.services.drift import report_drift, tally_of
 from app.services.fitting import for_queries, recipe_of, register
 from app.tables.preparation.apply import apply_plan
 from app.tables.preparation.preparer import Preparer
@@ -26,20 +27,24 @@ def neighbors(call: Call, options: NeighborsOptions) -> Answer[NeighborsResponse
     plan, warnings = prepared.plan, prepared.warnings
     training = TrainingRows.of(NeighborIndex(prepared.matrix, plan.metric, context), plan.metric)
     ids = row_ids(table, plan, options.id_column)
-    model = NeighborsModel.of(prepared, training, USUAL_K, ids)
+    model = NeighborsModel.of(prepared, training, USUAL_K, ids).remembering(
+        prepared.matrix, context
+    )
     model = model.searching(Search(options.k, options.max_distance))
     asked: Table | None = table
+    tally = None
     if options.query_ids is not None:
         (lists, ids), asked = model.predict_own(options.query_ids, context), None
     elif has_queries:
         asked = call.table(for_queries(options), options.queries_dataset, "queries", plan.precedent)
         queries = apply_plan(plan, asked, context)
         lists, ids = model.predict(queries, (), context), row_ids(asked, plan, None)
-        warnings += queries.warnings
+        warnings, tally = warnings + queries.warnings, tally_of(model, queries.matrix)
     else:
         lists = model.lists(prepared.matrix, np.arange(model.n_rows), context, prepared)
     response = NeighborsResponse(
         lists=lists, preparation=plan.describe(), n_rows=table.n_rows, ids=ids, warnings=warnings
     )
+    report_drift(response, model, tally, call.drift, None)
     register(call, options, model, response)
     return Answer(response, CsvTable.of(lists, asked, ids) if options.format == "csv" else None)

@@ -9,9 +9,11 @@ import numpy as np
 import polars as pl
 
 from app.engine.context import Context
+from app.engine.drift import Tally
 from app.models.base import Model
 from app.schemas.models import PredictOptions, PredictResponse, ResultSummary, SourcePrediction
 from app.services.call import Call
+from app.services.drift import report_drift, tally_of
 from app.services.source.support import READING_ROWS, check_extras, check_options
 from app.sources.files import Source
 from app.sources.output import Output
@@ -28,6 +30,7 @@ _SUPPORTED = (*READING_ROWS, "output", "include", "k", "max_distance")
 @dataclass(frozen=True)
 class _Totals:
     issues: DataIssues
+    tally: Tally | None
     counts: Counter[Any] = field(default_factory=Counter)
     total: float = 0.0  # of the column whose mean is given
     summed_rows: int = 0
@@ -35,6 +38,7 @@ class _Totals:
     def __add__(self, later: "_Totals") -> "_Totals":
         return _Totals(
             self.issues + later.issues,
+            self.tally and later.tally and self.tally + later.tally,
             self.counts + later.counts,
             self.total + later.total,
             self.summed_rows + later.summed_rows,
@@ -58,14 +62,14 @@ class PredictShard:
 
     def __call__(self, shard: Shard, context: Context) -> _Totals:
         prepared = shard.under(self.model.plan, context)
-        prediction = self.model.predict(replace(prepared, kept=None), self.include, context)
+        prediction = self.model.predict(prepared, self.include, context)
         values, columns = prediction.output_values(), self.model.output_columns(self.include)
         results = pl.DataFrame(
             pl.Series(column.name, values[column.name], column.dtype, strict=False)
             for column in columns
         )
-        totals = _Totals(prepared.issues)
-        for column, series in zip(columns, results, strict=True):
+        totals = _Totals(prepared.issues, tally_of(self.model, prepared.matrix))
+        for column, series in zip(columns, map(pl.Series.drop_nulls, results), strict=True):
             if column.summary == "counts":
                 totals = replace(totals, counts=Counter(dict(series.value_counts().iter_rows())))
             elif column.summary == "mean":
@@ -77,15 +81,10 @@ class PredictShard:
         return totals
 
     def _placed(self, results: pl.DataFrame, prepared: Prepared, part: Source) -> pl.DataFrame:
-        """Give the kept rows' results a line for every row of the part, with its number and id."""
+        """Give the results each row's number and id."""
         table, first_row = prepared.table, part.start
         numbers = pl.DataFrame({"row": np.arange(first_row, first_row + table.n_rows)})
-        if prepared.kept is None:
-            results = numbers.hstack(results)
-        else:
-            kept = results.with_columns(row=pl.Series(prepared.kept + first_row))
-            results = numbers.join(kept, "row", "left", maintain_order="left")
-        results = results.rename(lambda name: RESULT_PREFIX + name)
+        results = numbers.hstack(results).rename(lambda name: RESULT_PREFIX + name)
         if self.id_column is not None and self.id_column not in results.columns:
             position = table.position(self.id_column, "id_column")
             results.insert_column(1, table.column(position).alias(list(part.schema)[position]))
@@ -112,7 +111,7 @@ def predict_source(
     ):
         predict = PredictShard(model, options.include, id_column, output)
         totals = runner.shards(source, width).map_reduce(predict, "predicting")
-    return PredictResponse(
+    response = PredictResponse(
         model_id=model_id,
         on_source=SourcePrediction(
             legend=model.legend(), summary=totals.summary(), output=options.output
@@ -120,3 +119,5 @@ def predict_source(
         n_rows=source.n_rows,
         warnings=totals.issues.warnings(),
     )
+    report_drift(response, model, totals.tally, call.drift, model_id)
+    return response

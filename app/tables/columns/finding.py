@@ -109,7 +109,7 @@ def _word_role(cells: Cells) -> Role:
         more = " or more" if n < cells.table.total_rows else ""
         return Role(cells, "ignored", f"text with {count:,}{more} different values")
     if count < 2 and cells.levels.counts in ([], [n]):
-        return Role(cells, "ignored", "constant" if count else "empty")
+        return Role(cells, "ignored", "constant" if count else "empty", is_constant=bool(count))
     reason = "true or false" if cells.series.dtype == pl.Boolean else "text with few values"
     return as_rating(cells) or Role(cells, "categorical", reason)
 
@@ -135,9 +135,11 @@ def number_role(cells: Cells) -> Role:
     cells = cells.with_gap_codes()
     values, (low, high) = cells.numbers, cells.ends
     if not low < high:
-        return Role(cells, "ignored", "constant" if low == high else "empty")
+        return Role(
+            cells, "ignored", "constant" if low == high else "empty", is_constant=bool(low == high)
+        )
     if _differ_by_rounding(cells):
-        return Role(cells, "ignored", "constant, up to rounding")
+        return Role(cells, "ignored", "constant, up to rounding", is_constant=True)
     has_between = (((part > low) & (part < high)).any() for part in (values[:HEAD_ROWS], values))
     if np.isfinite(high - low) and not any(has_between):
         return Role(cells, "categorical", "two values")

@@ -22,6 +22,7 @@ class Role:
     order: tuple[Any, ...] = ()  # an ordinal column's values, from low to high
     partner: str | None = None  # the other column of a location
     as_number: bool = False  # the caller wants nothing but plain numbers made of it
+    is_constant: bool = False  # if only up to rounding
 
     @property
     def used(self) -> bool:

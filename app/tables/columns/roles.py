@@ -41,6 +41,7 @@ class Choices:
     dropped: Sequence[str] = ()  # by `reduce`
     claimed: Mapping[str, str] = field(default_factory=dict)  # by option: `target`, `compare_to`...
     predicts: bool = field(default=False, compare=False)  # there is a target, if only as a list
+    watches_constants: bool = field(default=False, compare=False)  # in case they move
 
 
 def assign_roles(table: Table, choices: Choices, on_globe: bool = True) -> tuple[list[Role], bool]:
@@ -68,12 +69,18 @@ def assign_roles(table: Table, choices: Choices, on_globe: bool = True) -> tuple
         elif bare and cells.name:
             roles.append(Role(cells, "numeric", "numbers"))
         else:
-            roles.append(found_role(cells, choices.predicts))
+            role = found_role(cells, choices.predicts)
+            roles.append(_watched(role) if role.is_constant and choices.watches_constants else role)
     roles = _vectors_alone(_one_id(roles))
     used = [role for role in roles if role.used]
     only_vectors = len(used) == 1 and used[0].cells.kind == "vector"
     only_numbers = bare and all(r.role == "numeric" and r.cells.kind == "number" for r in used)
     return with_locations(roles) if on_globe else roles, not (only_vectors or only_numbers)
+
+
+def _watched(role: Role) -> Role:
+    kind: RoleName = "numeric" if role.cells.kind == "number" else "categorical"
+    return replace(role, role=kind, reason=f"{role.reason}; watched in case it moves")
 
 
 def _is_bare(table: Table, columns: list[Cells]) -> bool:

@@ -18,6 +18,7 @@ from app.tables.preparation.globe import Location, around
 from app.tables.table import Precedent
 
 MISSING_LEVEL = "(missing)"
+_LEAST_ALIKE = 33  # Fewer unscaled columns may well have units of their own.
 
 
 class ColumnRole(TypedDict):
@@ -200,6 +201,11 @@ class Plan:
             if self.tabular
             else None
         )
+
+    @property
+    def has_one_unit(self) -> bool:
+        """Whether the numbers are alike, as in an embedding, so that none should be scaled by itself."""
+        return self.scale == "none" and (self.width >= _LEAST_ALIKE or self.metric == "cosine")
 
     @cached_property
     def attributes(self) -> dict[tuple[str, ...], Indices]:

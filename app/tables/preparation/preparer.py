@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.engine.arrays import Data, Indices, Vector
+from app.engine.arrays import Data, Indices, Mask, Vector
 from app.engine.context import Context
 from app.errors import Unusable, WarningNote, listed, quoted
 from app.tables.columns.role import Role
@@ -60,6 +60,13 @@ class Preparer:
             )
         features = tuple(feature_of(role, self.missing == "fill") for role in used)
         return Encoded.of(table, features, [role.cells for role in used])
+
+    @property
+    def is_constant(self) -> Mask:
+        """By prepared column: whether it is used although it is constant, if only up to rounding."""
+        constant = {role.cells.position for role in self._roles if role.is_constant}
+        features = self.encoded.features
+        return np.repeat([f.position in constant for f in features], [f.width for f in features])
 
     @property
     def learns(self) -> bool:

@@ -14,6 +14,7 @@ BLOCK_CELL_BYTES = 40  # with the copies that learning makes
 _SKEWED = 3.0  # Even an exponential tail has a skewness of only 2.
 # Without its top fiftieth, a log-normal column of that skewness keeps one of about 1.3.
 _EXTREME_SHARE, _STILL_SKEWED = 0.02, 1.2
+_LONG_TAIL = 3.5  # times the median of the values above 0; that column's reaches 4.3
 
 
 def _standard(columns: Matrix, weights: Vector | None) -> tuple[Vector, Vector]:
@@ -87,6 +88,10 @@ def is_skewed(columns: Matrix, weights: Vector | None) -> Mask:
 
 
 def is_skewed_without_extremes(columns: Matrix) -> Mask:
-    """Tell for each row whether its tail is more than a few far values."""
+    """Tell for each row whether its tail is more than a few far values, or small counts among zeros."""
     n_kept = max(int(columns.shape[1] * (1 - _EXTREME_SHARE)), 1)
-    return _skewness(np.sort(_filled(columns), axis=1)[:, :n_kept], None) > _STILL_SKEWED
+    kept = np.sort(_filled(columns), axis=1)[:, :n_kept]
+    usual = kept[
+        np.arange(len(kept)), np.minimum((n_kept + (kept <= 0).sum(axis=1)) // 2, n_kept - 1)
+    ]
+    return np.asarray((_skewness(kept, None) > _STILL_SKEWED) & (kept[:, -1] > _LONG_TAIL * usual))

@@ -3,7 +3,15 @@
 import numpy as np
 
 from app.engine.arrays import Cube32, LabelMatrix, Labels, Matrix32, Vector32
-from app.engine.kernels.jit import helper, inline, kernel
+from app.engine.kernels.distance.rough import (
+    AT_ONCE,
+    closeness,
+    half_squares,
+    own_half_squares,
+    products,
+    read_turns,
+)
+from app.engine.kernels.jit import helper, kernel
 from app.engine.kernels.neighbors.kriging import (
     VACANT,
     Covariance,
@@ -15,13 +23,10 @@ from app.engine.kernels.neighbors.kriging import (
     solve_upper,
     weigh,
 )
-from app.engine.kernels.simd.bits import store_tags, tag
 from app.engine.kernels.simd.ops import (
-    Lanes,
     item,
     load,
     maximum,
-    minimum,
     multiply_add,
     splat,
     store,
@@ -29,60 +34,34 @@ from app.engine.kernels.simd.ops import (
 )
 from app.engine.kernels.simd.types import LANES
 
-MOST_PER_BUCKET = 256
-_TAG_MASK = MOST_PER_BUCKET * LANES - 1
 _TOUCHING = 1e-4  # Nearer pairs have no direction to be moved in.
-
-
-@inline
-def _tagged(score: Lanes, turn: int) -> Lanes:
-    # Arithmetic on the denormal that tagging makes of a zero would be slow.
-    return tag(minimum(score, splat(-1e-20)), np.int32(_TAG_MASK), np.int32(turn * LANES))
 
 
 @kernel
 def rough_neighbors(points: Matrix32, queries: Labels, k: int) -> LabelMatrix:
     """Deal the points into k buckets in turn, and find the nearest in each to each query.
 
-    That needs no sorting, and always includes the very nearest. Queries come in sixteens.
+    That needs no sorting, and always includes the very nearest. Queries come in sixteens, and a
+    bucket may hold `MOST_TURNS`.
     """
     n, width = points.shape
     near, found = np.empty((len(queries), k), np.int32), np.empty(LANES, np.int32)
-    halves, columns = np.zeros(n, np.float32), np.empty((1, width, LANES), np.float32)
-    for row in range(n):
-        for t in range(width):
-            halves[row] -= points[row, t] * points[row, t] / 2
+    halves, columns = half_squares(points), np.empty((1, width, LANES), np.float32)
     for first in range(0, len(queries), LANES):
         for lane in range(LANES):
             place_row(points, queries[first + lane], columns, 0, lane)
-        own = splat(0.0)
-        for t in range(width):
-            own = multiply_add(
-                load(columns, t * LANES), load(columns, t * LANES) * splat(-0.5), own
-            )
+        own = own_half_squares(columns[0], width)
         for bucket in range(k):
-            best, last = splat(-np.inf), (n - 1 - bucket) // k
-            for turn in range(0, last + 1, 4):
-                t1, t2, t3 = min(turn + 1, last), min(turn + 2, last), min(turn + 3, last)
-                r0, r1, r2, r3 = (
-                    turn * k + bucket,
-                    t1 * k + bucket,
-                    t2 * k + bucket,
-                    t3 * k + bucket,
-                )
-                s0, s1 = own + splat(item(halves, r0)), own + splat(item(halves, r1))
-                s2, s3 = own + splat(item(halves, r2)), own + splat(item(halves, r3))
-                for t in range(width):
-                    column = load(columns, t * LANES)
-                    s0 = multiply_add(column, splat(item(points, r0 * width + t)), s0)
-                    s1 = multiply_add(column, splat(item(points, r1 * width + t)), s1)
-                    s2 = multiply_add(column, splat(item(points, r2 * width + t)), s2)
-                    s3 = multiply_add(column, splat(item(points, r3 * width + t)), s3)
-                low = maximum(_tagged(s0, turn), _tagged(s1, t1))
-                best = maximum(best, maximum(low, maximum(_tagged(s2, t2), _tagged(s3, t3))))
-            store_tags(found, 0, best, np.int32(_TAG_MASK), np.int32(0))
+            best, size = splat(-np.inf), (n - 1 - bucket) // k + 1
+            for start in range(0, size, AT_ONCE):
+                some = products(columns[0], points, start * k + bucket, k, size - start)
+                for place in range(AT_ONCE):
+                    turn = min(start + place, size - 1)
+                    half = item(halves, turn * k + bucket)
+                    best = maximum(best, closeness(some[place], own, half, turn))
+            read_turns(best, found)
             for lane in range(LANES):
-                near[first + lane, bucket] = found[lane] // LANES * k + bucket
+                near[first + lane, bucket] = found[lane] * k + bucket
     return near
 
 

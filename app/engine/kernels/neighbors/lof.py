@@ -1,7 +1,7 @@
 """The passes of the local outlier factor (Breunig et al. 2000), for several k at once.
 
 Each takes a block of ragged neighbour lists over distinct locations. A location's own copies are in
-its list at distance 0, and `own` is 1 where the query is one of those copies itself.
+its list at distance 0, and `own` is 1 for a query that is one of those copies itself.
 """
 
 import numpy as np
@@ -50,7 +50,7 @@ def neighborhood_means(
     sizes: LabelMatrix,
     counts: Vector,
     values: Matrix,
-    own: float,
+    own: Vector,
 ) -> Matrix:
     """Average `values` over each neighbourhood, each raised to its entry of `floors`, if any."""
     ks = sizes.shape[1]
@@ -64,7 +64,7 @@ def neighborhood_means(
                 value = item(values, location * ks + c)
                 if len(floors):
                     value = max(value, item(floors, at))
-                count = item(counts, location) - (own if at == first else 0.0)
+                count = item(counts, location) - (own[q] if at == first else 0.0)
                 total, weight = total + count * value, weight + count
             means[q, c] = total / weight
     return means

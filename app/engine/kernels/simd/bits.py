@@ -96,6 +96,19 @@ def tag(_: Any, vector: Any, mask: Any, first: Any) -> Any:
 
 
 @operation
+def untag(_: Any, vector: Any, mask: Any) -> Any:
+    """Clear the bits under `mask`, which differ by lane."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        keep = broadcast(builder, builder.not_(values[1]), LANES)
+        return builder.bitcast(
+            builder.and_(builder.bitcast(values[0], INTEGERS), keep), SINGLES.llvm
+        )
+
+    return SINGLES(SINGLES, types.int32), build
+
+
+@operation
 def store_tags(_: Any, array: Any, position: Any, vector: Any, mask: Any, base: Any) -> Any:
     """Write what `tag` put into each lane, plus `base`, to an int32 array."""
 
