@@ -4,11 +4,13 @@ At each of a column's quantiles, the two shares of rows below it are compared by
 (Berk and Jones 1979), which unlike their difference also sees the tails.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from app.cached import cached_property
 from app.engine.arrays import CountMatrix, Data, Indices, Mask, Matrix, Vector
 from app.engine.context import Context
 from app.engine.kernels.drift import count_up_to
@@ -19,6 +21,7 @@ LEAST_ROWS = 30  # of a batch; fewer show only the grossest change
 _ROWS, _CELLS = (200, 2_048), 200_000  # A sample has so many cells, within those limits on rows.
 _FALSE_ALARMS = 0.01  # at most, for a batch; the bound behind it is loose by several times
 _LEAST_EFFECT = 0.25  # Cohen's h, as from 50% to 62% of the rows, or from none to 1.6%
+_ROUNDING = 1e-14
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -68,15 +71,23 @@ class Usual:
                 np.float64
             )
         edges[:, 0] = np.nextafter(edges[:, 0], -np.inf)
-        return cls(edges, count_up_to(data, rows, edges))
+        return cls(edges, count_up_to(data, rows, _lenient(edges)))
 
     @property
     def n_rows(self) -> int:
         return int(self.counts[0, -1])
 
-    def tally(self, data: Data) -> Tally:
+    @cached_property
+    def _lenient_edges(self) -> Matrix:
+        return _lenient(self.edges)
+
+    def tally(self, data: Data, unseen: Mapping[int, int]) -> Tally:
+        """`unseen` counts by column the rows of a new category. They count as below all values there."""
         rows = _spread_rows(data) if len(data) > _ROWS[0] else np.arange(len(data))
-        return Tally(len(rows), count_up_to(data, rows, self.edges))
+        counts = count_up_to(data, rows, self._lenient_edges)
+        for column, count in unseen.items():
+            counts[column, 0] = min(count * len(rows) // max(len(data), 1), len(rows))
+        return Tally(len(rows), counts)
 
     def shifts(self, tally: Tally) -> Shifts:
         before, now = self.counts / self.n_rows, tally.counts / tally.n_rows
@@ -88,6 +99,11 @@ class Usual:
         columns = np.argsort(-largest, kind="stable")[: np.count_nonzero(largest >= _LEAST_EFFECT)]
         best = columns, effects[columns].argmax(axis=1)
         return Shifts(columns, self.edges[best], best[1] == 0, before[best], now[best])
+
+
+def _lenient(edges: Matrix) -> Matrix:
+    """Move the edges so that a value that passes one only by rounding has not passed it."""
+    return np.asarray(edges + _ROUNDING * np.abs(edges).max() * np.where(np.arange(N_EDGES), 1, -1))
 
 
 def _divergence(shares: Matrix, both: Matrix) -> Matrix:

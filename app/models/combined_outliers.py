@@ -38,6 +38,7 @@ class _Facts(Facts):
     threshold: float
     middle: Annotated[float, Field(ge=-100, le=100)]
     reach: Annotated[float, Field(ge=1e-3, le=1e3)]
+    resolution: Annotated[float, Field(ge=1e-3, le=1e9)]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -82,6 +83,7 @@ class CombinedOutlierModel(OutlierModel):
             threshold=self.threshold,
             middle=detector.middle,
             reach=detector.reach,
+            resolution=detector.resolution,
         )
         arrays: Arrays = {name: array for name, array in frame._asdict().items() if array.size}
         arrays |= {
@@ -131,7 +133,9 @@ class CombinedOutlierModel(OutlierModel):
             k=facts["k"],
             method=COMBINED,
             threshold=facts["threshold"],
-            detector=Combined(frame, far, near, facts["middle"], facts["reach"]),
+            detector=Combined(
+                frame, far, near, facts["middle"], facts["reach"], facts["resolution"]
+            ),
             ordinary=reader.array("ordinary", "od", limit=COORDINATE),
             rarity=reader.array("rarity", "2d"),
         )

@@ -23,6 +23,7 @@ _NEIGHBORS = 20  # enough for a steady median
 _MOST_COPIES = 5  # of one neighbour, so that a pile of duplicates does not decide alone
 _MOST_CAUSES, _MOST_NAMED = 5, 3  # in `columns`, and in the reason's words
 _NOTABLE = 0.1  # of the distance; a column with less is not named, unless it is the first
+_SHARED_LEVEL = 0.08
 _DIGITS = 12  # More would show the rounding of preparing a value and undoing that.
 _LONGEST_WORD = 60
 _BLOCK_CELLS = 1 << 17
@@ -116,6 +117,11 @@ def _typical(
                 own[:, span] = values[:, span].max(axis=2) * (
                     votes.argmax(axis=1)[:, None] == np.arange(votes.shape[1])
                 )
+                # A level that some of the neighbours have too is not what sets the row apart.
+                is_shared = (votes * (rows[some, span] > 0)).sum(
+                    axis=1
+                ) > _SHARED_LEVEL * weights.sum(axis=1)
+                own[is_shared, span] = rows[some[is_shared], span]
             # A row amid its neighbours is compared with the nearest of them.
             nearest = values[np.arange(len(some)), :, is_other.argmax(axis=1)]
             typical[some] = np.where((own == rows[some]).all(axis=1, keepdims=True), nearest, own)
@@ -199,7 +205,8 @@ class _Causes:
             if not share or (causes and share < _NOTABLE):
                 break
             name, value, typical = self._cells(at, column)
-            if value != typical:
+            is_gap = value is None or value != value
+            if value != typical and not (is_gap and causes):
                 causes.append({"column": name, "value": value, "typical": typical, "share": share})
         return causes
 
@@ -249,6 +256,7 @@ def in_words(cell: Cell, digits: int = 6) -> str:
     if cell is None or cell != cell:
         return "missing"
     if isinstance(cell, float):
-        return f"{cell:,.0f}" if 10**digits <= abs(cell) < 1e15 else f"{cell:,.{digits}g}"
+        commas = "," if abs(cell) >= 10_000 else ""  # A year has none.
+        return f"{cell:,.0f}" if 10**digits <= abs(cell) < 1e15 else f"{cell:{commas}.{digits}g}"
     text = as_text(cell)
     return text if len(text) <= _LONGEST_WORD else f"{text[:_LONGEST_WORD]}..."

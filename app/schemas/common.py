@@ -260,8 +260,8 @@ class ColumnShift(TypedDict):
     """The share of rows whose `column` is on that `side` of the `value`, in the fit and now."""
 
     column: str
-    side: Literal["above", "at most", "below", "equal to"]
-    value: Annotated[Cell, about("Null for a location")]
+    side: Literal["above", "at most", "below", "equal to", "new"]
+    value: Annotated[Cell, about("Null for new categories, a location, and under cosine")]
     before: float
     now: float
 

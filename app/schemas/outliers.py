@@ -19,7 +19,7 @@ class OutliersOptions(NeighborOptions):
     )
     method: Annotated[str, one_of("auto", COMBINED, *DETECTORS)] = Field(
         "auto",
-        description="`auto` is `lof` with `k` or `threshold`, and otherwise `combined`. `knn` is the distance to the k-th neighbour",
+        description="`auto` is `lof` with `k`, `threshold`, `column_weights` or `metric=manhattan`, and otherwise `combined`. `knn` is the distance to the k-th neighbour",
     )
     threshold: Annotated[float, Field(allow_inf_nan=False), NotBoolean] | None = Field(
         None, description="Flags the scores from this up"

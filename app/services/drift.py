@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.engine.arrays import Data
 from app.engine.drift import LEAST_ROWS, Shifts, Tally, Usual
 from app.errors import WarningNote, listed, quoted
 from app.models.base import Model
 from app.models.reasons import in_words, rounded
 from app.schemas.common import ColumnShift, PredictedRows
+from app.tables.preparation.apply import Prepared
 from app.tables.preparation.plan import Plan, spans
 
 _WINDOW = 200  # rows, which are judged together however they arrived
@@ -64,8 +64,14 @@ class DriftWatch:
             }
 
 
-def tally_of(model: Model, rows: Data) -> Tally | None:
-    return None if model.usual is None else model.usual.tally(rows)
+def tally_of(model: Model, prepared: Prepared) -> Tally | None:
+    if model.usual is None:
+        return None
+    unseen, by_column = prepared.issues.unseen, {}
+    for feature, span in spans(model.plan.features) if unseen else ():
+        if feature.kind == "category" and feature.name in unseen:
+            by_column[span.start] = unseen[feature.name][0]
+    return model.usual.tally(prepared.matrix, by_column)
 
 
 def report_drift(
@@ -85,18 +91,26 @@ def report_drift(
     figures = _figures(model.plan, model.usual.shifts(tally))
     response.drift = figures[:_MOST_LISTED]
     if figures:
-        first = figures[0]
+        has_gaps = any(warning["code"] == "gaps_filled" for warning in response.warnings)
         message = (
-            f"These rows differ from those of the fit in {listed(each['column'] for each in figures)}. "
-            f"In {quoted(first['column'])}, {first['now']:.0%} of the rows {_condition(first)}, against {first['before']:.0%} then."
+            f"These rows differ from those of the fit in {listed(each['column'] for each in figures)}."
+            f"{_in_figures(figures[0])}{' Gaps count as the median that fills them.' if has_gaps else ''}"
         )
         response.warnings = [*response.warnings, WarningNote(code="data_shifted", message=message)]
 
 
-def _condition(shift: ColumnShift) -> str:
-    if shift["value"] is None:
-        return "lie on one side of the map"
-    return f"are {shift['side']} {in_words(shift['value'])}"
+def _in_figures(shift: ColumnShift) -> str:
+    if shift["value"] is None and shift["side"] != "new":
+        return ""
+    condition = (
+        "new to the model"
+        if shift["side"] == "new"
+        else f"{shift['side']} {in_words(shift['value'])}"
+    )
+    return (
+        f" In {quoted(shift['column'])}, {shift['now']:.0%} of the values are {condition}, "
+        f"against {shift['before']:.0%} in the fit."
+    )
 
 
 def _figures(plan: Plan, shifts: Shifts) -> list[ColumnShift]:
@@ -111,32 +125,34 @@ def _figures(plan: Plan, shifts: Shifts) -> list[ColumnShift]:
         for feature, span in spans(plan.features)
         for _ in range(feature.width)
     ]
-    for column, is_lowest, before, now in zip(
-        *(each.tolist() for each in (shifts.columns, shifts.is_lowest, shifts.before, shifts.now)),
-        strict=True,
-    ):
-        feature, start = features[column]
-        name = feature.name if feature.kind == "category" else plan.column_names[column]
-        value = (
-            feature.cell(rounded(values.item(column), plan.steps.offset.item(column)))
-            if feature.partner is None and feature.kind != "category"
-            else None
-        )
+    by_column = (shifts.columns, shifts.is_lowest, shifts.before, shifts.now)
+    for column, is_lowest, before, now in zip(*(each.tolist() for each in by_column), strict=True):
+        (feature, start), name = features[column], plan.column_names[column]
         shift = ColumnShift(
             column=name,
             side="below" if is_lowest else "at most",
-            value=value,
+            value=None,
             before=before,
             now=now,
         )
         if feature.kind == "category":
-            shift |= {
-                "side": "equal to",
-                "value": feature.levels[column - start],
-                "before": 1 - before,
-                "now": 1 - now,
-            }
-        elif now < before:
-            shift |= {"side": "above", "before": 1 - before, "now": 1 - now}
-        found.setdefault(name, shift)
+            shift |= {"column": feature.name, "side": "new"}
+            if not is_lowest:
+                shift |= {
+                    "side": "equal to",
+                    "value": feature.levels[column - start],
+                    "before": 1 - before,
+                    "now": 1 - now,
+                }
+        else:
+            if now < before:
+                shift |= {"side": "above", "before": 1 - before, "now": 1 - now}
+            if (
+                feature.partner is None and plan.metric != "cosine"
+            ):  # Else it is no value of the caller's.
+                shift["value"] = feature.cell(
+                    rounded(values.item(column), plan.steps.offset.item(column))
+                )
+        if shift["side"] == "new" or shift["column"] not in found:
+            found[shift["column"]] = shift
     return list(found.values())

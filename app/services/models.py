@@ -51,7 +51,7 @@ def predict(call: Call, options: PredictOptions) -> Answer[PredictResponse]:
     )
     if response.ids is not None:
         prediction.name_rows(response.ids)
-    report_drift(response, model, tally_of(model, prepared.matrix), call.drift, entry.id)
+    report_drift(response, model, tally_of(model, prepared), call.drift, entry.id)
     csv = CsvTable(prediction.csv_columns(), table) if options.format == "csv" else None
     return Answer(response, csv)
 

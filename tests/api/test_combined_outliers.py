@@ -145,3 +145,56 @@ def test_only_categories_and_only_copies(api):
     )
     assert api.ok(PATH, [7] * 60)["outliers"] == []
     assert api.ok(PATH, [7] * 60 + [8])["outliers"] == [60]
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng: (rng.random((3000, 10)) < 0.02) * 1,
+        lambda rng: (rng.random((3000, 6)) < 0.1) * rng.lognormal(3, 1, (3000, 6)).round(2),
+        lambda rng: rng.poisson(0.1, (3000, 8)),
+        lambda rng: np.vstack(
+            [rng.normal(0, 1e-5, (2400, 2)), rng.normal(size=(600, 2)).cumsum(axis=0)]
+        ),
+        lambda rng: np.column_stack(
+            [
+                rng.choice(list("abcdefgh"), 3000),
+                rng.choice(list("xyz"), 3000, p=[0.95, 0.03, 0.02]),
+            ]
+        ),
+    ],
+)
+def test_columns_that_seldom_move_flag_few_rows(api, draw):
+    found = api.ok(PATH, pl.DataFrame(draw(np.random.default_rng(0))).write_csv())
+    assert len(found["outliers"]) <= 75
+
+
+@pytest.mark.parametrize("shape", [(5, 3), (10, 3), (15, 3), (20, 50), (20, 700)])
+def test_few_clean_rows_pass(api, shape):
+    flags = sum(len(api.ok(PATH, npy(normal(*shape, seed=seed)))["outliers"]) for seed in range(20))
+    assert flags <= 0.02 * 20 * shape[0]
+
+
+def test_a_huge_value_hides_no_other(api):
+    heat = (20 + 2 * normal(300)).round(1)
+    heat[:2] = 9.96921e36, 500
+    found = api.ok(PATH, table(heat=heat, load=normal(300, seed=1)))
+    assert found["outliers"] == [0, 1]
+    assert [each["columns"][0]["typical"] for each in found["explanations"]] == pytest.approx(
+        [20, 20], abs=1
+    )
+
+
+def test_strays_between_towns(api):
+    towns = np.array([(51.5, -0.12), (53.48, -2.24), (55.95, -3.19), (52.48, -1.9)])
+    places = np.vstack([[(52, -1), (54.5, -2.7)], towns.repeat(750, axis=0) + normal(3000, 2) / 50])
+    assert sorted(api.ok(PATH, table(lat=places[:, 0], lon=places[:, 1]))["outliers"]) == [0, 1]
+
+
+def test_the_logs_of_many_rows_ignore_their_order(api):
+    spend = np.where(np.arange(40_000) % 3, np.exp(normal(40_000)), 1)
+    frame = pl.DataFrame({"spend": spend, "age": normal(40_000, seed=1)})
+    forwards, backwards = (
+        api.ok(PATH, rows.write_csv())["scores"] for rows in (frame, frame[1:].vstack(frame[:1]))
+    )
+    assert backwards == pytest.approx(forwards[1:] + forwards[:1])

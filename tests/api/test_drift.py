@@ -84,3 +84,18 @@ def test_single_rows_show_in_the_metrics(api):
     assert gauge_after(customers(200, 3).with_columns(pl.col("spend") * 100)) == ["1.0"]
     api.delete(f"/models/{model['model_id']}")
     assert gauge_after(customers(0, 0)) == []
+
+
+def test_a_new_category(api, model):
+    batch = customers(200, 1)
+    batch[list(range(20)), "plan"] = "trial"
+    assert api.predict(model, batch.write_csv())["drift"] == [
+        {"column": "plan", "side": "new", "value": None, "before": 0, "now": 0.1}
+    ]
+
+
+def test_rounding_is_no_shift(api):
+    rows = np.column_stack([np.random.default_rng(0).normal(size=200), np.full(200, 0.3)])
+    model = api.ok("/cluster", rows, k=2)
+    rows[:, 1] = 0.1 + 0.2
+    assert api.predict(model, rows)["drift"] == []

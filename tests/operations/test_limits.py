@@ -24,7 +24,7 @@ def test_work_beyond_the_memory_budget_is_refused():
         assert "KINDRED_MEMORY_BYTES" in api.refused(
             "/cluster", npy(np.zeros((3_000_000, 1))), 413, k=1
         )
-        assert "MiB" in api.refused("/outliers", npy(blobs(40_000, 2, 1)[0]), 413)
+        assert "MiB" in api.refused("/outliers", npy(blobs(40_000, 2, 1)[0]), 413, method="lof")
         assert api.ok("/cluster", [0, 1], k=2)["k"] == 2
 
 

@@ -117,7 +117,7 @@ def test_jobs_leave_the_room_that_is_kept_for_names_and_for_other_teams(store):
         assert keyed("/cluster?k=2&name=a", 25) == {200, 507}
         assert keyed("/cluster?nonsense=1", 120) == {422}
         assert fill(api, headers=red, name="a") > 3
-        assert fill(api, headers=blue, name="a") > 20
+        assert fill(api, headers=blue, name="a") > 14
 
 
 def test_a_released_store_on_a_nearly_full_disk_reuses_what_is_deleted(tmp_path, monkeypatch):

@@ -1,8 +1,8 @@
-"""Each column's statistics within each cluster, in one pass."""
+"""Each column's statistics within each cluster, and its skewness."""
 
 import numpy as np
 
-from app.engine.arrays import Cube, Data, LabelMatrix, Labels, Vector
+from app.engine.arrays import Cube, Data, Indices, LabelMatrix, Labels, Vector
 from app.engine.kernels.jit import kernel
 
 # The scatter is the weighted sum of squared deviations.
@@ -60,3 +60,37 @@ def nearest_members(labels: Labels, squared: Vector, k: int, count: int) -> Labe
                 place -= 1
             rows[j, place], distances[j, place] = i, squared[i]
     return rows
+
+
+@kernel
+def tail_skewness(values: Data, rows: Indices, weights: Vector, columns: Indices) -> Vector:
+    """Compute the skewness of these rows in each of `columns`, or 0 for one that is ever negative.
+
+    NaN is a gap. `weights` go with `rows`, and without any each is 1.
+    """
+    least, most, mass, sums = np.zeros((4, len(columns)))
+    for at, row in enumerate(rows):
+        weight = weights[at] if len(weights) else 1.0
+        for t, column in enumerate(columns):
+            value = np.float64(values[row, np.uint64(column)])
+            if value == value:
+                least[t], most[t] = min(least[t], value), max(most[t], value)
+                mass[t], sums[t] = mass[t] + weight, sums[t] + weight * value
+    skewness, squares, cubes = np.zeros((3, len(columns)))
+    means, scales = np.zeros(len(columns)), np.zeros(len(columns))
+    for t in range(len(columns)):
+        if least[t] == 0 and most[t] > 1e-300:
+            means[t], scales[t] = sums[t] / mass[t], 1 / most[t]
+    for at, row in enumerate(rows):
+        weight = weights[at] if len(weights) else 1.0
+        for t, column in enumerate(columns):
+            gap = (values[row, np.uint64(column)] - means[t]) * scales[t]
+            if gap == gap:
+                squares[t], cubes[t] = (
+                    squares[t] + weight * gap * gap,
+                    cubes[t] + weight * gap * gap * gap,
+                )
+    for t in range(len(columns)):
+        if squares[t] > 1e-24 * mass[t]:  # Less is the rounding of the mean.
+            skewness[t] = cubes[t] / mass[t] / (squares[t] / mass[t]) ** 1.5
+    return skewness

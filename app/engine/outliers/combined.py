@@ -27,7 +27,7 @@ from app.engine.kernels.outliers import (
     place_rows,
 )
 from app.engine.kmeans.summary import even_among
-from app.engine.outliers.frame import Layout, plain_frame, related_frame
+from app.engine.outliers.frame import Layout, plain_frame, related_frame, sparse_part
 from app.engine.points import rows_of
 
 THRESHOLD = 1.0
@@ -46,6 +46,10 @@ _RESOLUTION = 0.62
 # The cut lies above the median by this many times as far as the 15th percentile lies below, which no
 # outlier can stretch. It is no nearer than the tail of a bell, which is longer in few directions.
 _LOWER_HALF, _BELL, _BELL_POWER = 2.2, 1.1, 0.42
+_FEW_ROWS = 6  # over their count, widens every cut
+_ON_ONE_SPOT, _LEAST_APART = 0.01, 0.15  # of the 90th percentile's distance; of the rows
+_STEP_SHARE = 0.995
+_NOISE = 2e-3  # in units, of a distance in float32
 _ISOLATED = 2.8  # times the neighbours' own distance
 # Below the cut, the other two kinds of evidence rank rows worse than remoteness does. Past it, they
 # are the surer sign of a fault.
@@ -61,48 +65,39 @@ class Combined:
     near: References
     middle: float  # of the log of remoteness
     reach: float  # from there to the cut
+    resolution: float  # for isolation
 
     @classmethod
     def fit(cls, data: Data, layout: Layout, seed: int, context: Context) -> tuple[Self, Matrix]:
         """Learn from a sample that is drawn by value. Some of its ordinary rows are given too."""
-        rng, size = (
-            np.random.default_rng(seed),
-            int(np.clip(_SAMPLE_CELLS // data.shape[1], *_SAMPLE_ROWS)),
-        )
+        rng, width = np.random.default_rng(seed), data.shape[1]
+        size = int(np.clip(_SAMPLE_CELLS // width, *_SAMPLE_ROWS))
         drawn = rng.permutation(even_among(data, np.arange(len(data)), size, context))
-        sample = rows_of(data, drawn, context)
-        context.reserve(48 * sample.size + 64 * min(data.shape[1], 512) ** 2)
+        sample, n = rows_of(data, drawn, context), len(drawn)
+        context.reserve(56 * sample.size + 64 * min(width, 512) ** 2)
         frame, is_still = plain_frame(sample, layout)
         scaled, points = place_rows(sample, frame)
-        far = References(
-            points[_groups(len(sample), FAR_GROUPS, min(_FAR_GROUP, len(sample) // 3), rng)],
-            FAR_GROUPS,
-            _NO_GAPS,
+        few = _groups(n, FAR_GROUPS, min(_FAR_GROUP, n // 3), rng)
+        far, remote = (
+            References(points[few], FAR_GROUPS, _NO_GAPS),
+            _far_distances(sample, few, frame, context),
         )
-        remote = _measured(sample, frame, far, References(points[:0], 1, _NO_GAPS), context)[0][
-            :, FAR
-        ]
+        sparse = sparse_part(sample, frame)
+        steps = (
+            np.zeros(n) if sparse is None else _far_distances(sparse[0], few, sparse[1], context)
+        )
         usual = remote <= np.quantile(remote, _USUAL_SHARE, method="lower")
         frame, directions = related_frame(frame, is_still, layout, scaled, points, usual)
-        members = _groups(
-            len(sample),
-            NEAR_GROUPS,
-            min(
-                MOST_TURNS,
-                len(sample) // NEAR_GROUPS,
-                max(_NEAR_CELLS // data.shape[1], _LEAST_NEAR_GROUP),
-            ),
-            rng,
-        )
-        near = References(_whitened(points[members], frame), NEAR_GROUPS, _NO_GAPS)
+        most = min(MOST_TURNS, max(_NEAR_CELLS // width, _LEAST_NEAR_GROUP))
+        many = _groups(n, NEAR_GROUPS, min(most, n // NEAR_GROUPS), rng)
+        near = References(_whitened(points[many], frame), NEAR_GROUPS, _NO_GAPS)
         measures = _measured(sample, frame, far, near, context)[0]
-        low, middle = np.quantile(_remoteness(measures), [0.15, 0.5]).tolist()
-        reach = max(_LOWER_HALF * (middle - low), _BELL / directions**_BELL_POWER)
-        reach *= 1 + 1 / math.sqrt(len(sample))
-        near = near._replace(gaps=measures[members, NEAR].astype(np.float32))
+        middle, reach = _cut(measures, steps, directions)
         ordinary = np.flatnonzero(_remoteness(measures) < middle + reach)
         ordinary = ordinary[measures[ordinary, CELL] <= max(np.median(measures[ordinary, CELL]), 1)]
-        return cls(frame, far, near, middle, reach), sample[ordinary[:_ORDINARY_ROWS]]
+        near = near._replace(gaps=measures[many, NEAR].astype(np.float32))
+        fitted = cls(frame, far, near, middle, reach, _resolution(measures[:, NEAR], steps))
+        return fitted, sample[ordinary[:_ORDINARY_ROWS]]
 
     @property
     def row_work(self) -> float:
@@ -121,7 +116,9 @@ class Combined:
         """Give each row's score, and the column of its impossible value, or else -1."""
         context.reserve(112 * len(rows))
         measures, culprits = _measured(rows, self.frame, self.far, self.near, context)
-        isolation = np.log((measures[:, NEAR] + _RESOLUTION) / (measures[:, AROUND] + _RESOLUTION))
+        isolation = np.log(
+            (measures[:, NEAR] + self.resolution) / (measures[:, AROUND] + self.resolution)
+        )
         cells = measures[:, CELL]
         others = np.maximum(
             isolation / math.log(_ISOLATED),
@@ -130,6 +127,39 @@ class Combined:
         others = 1 + (others - 1) * _STEEPNESS
         scores = np.maximum((_remoteness(measures) - self.middle) / self.reach, others)
         return scores, np.where(cells >= 1, self.frame.columns[culprits], -1).astype(np.int32)
+
+
+def _far_distances(rows: Matrix, groups: Indices, frame: Frame, context: Context) -> Vector:
+    far = References(place_rows(rows[groups], frame)[1], FAR_GROUPS, _NO_GAPS)
+    return _measured(rows, frame, far, far._replace(points=far.points[:0]), context)[0][:, FAR]
+
+
+def _cut(measures: Matrix, steps: Vector, directions: float) -> tuple[float, float]:
+    """Find the median's remoteness, and the way from there to the cut.
+
+    `steps` are the rows' distances in categories and sparse columns alone, which must flag hardly any.
+    """
+    far, n = measures[:, FAR], len(measures)
+    # Rows on one spot, such as a parked car's, do not show how far apart the others may be.
+    is_apart = far > _ON_ONE_SPOT * np.quantile(far, 0.9) + 2 * _NOISE
+    judges = is_apart if is_apart.mean() >= _LEAST_APART else slice(None)
+    low, middle = np.quantile(_remoteness(measures[judges]), [0.15, 0.5]).tolist()
+    reach = max(_LOWER_HALF * (middle - low), _BELL / directions**_BELL_POWER)
+    usual, step, long_step = (
+        np.median(far[judges]),
+        np.median(steps[judges]),
+        np.quantile(steps, _STEP_SHARE),
+    )
+    stepped = math.sqrt(max(usual**2 - step**2 + long_step**2, 0.0))
+    reach = max(reach, math.log((stepped + _RESOLUTION) / (usual + _RESOLUTION)))
+    return middle, reach * (1 + 1 / math.sqrt(n) + _FEW_ROWS / n)
+
+
+def _resolution(near: Vector, steps: Vector) -> float:
+    """Choose the distance below which isolation does not count: a finer one if nearly all rows lie close."""
+    usual = 2 * float(np.quantile(near, 0.98))
+    finest = min(usual, _RESOLUTION) if usual > 4 * _NOISE else _RESOLUTION
+    return max(finest, 0.7 * float(np.quantile(steps, _STEP_SHARE))) * (1 + _FEW_ROWS / len(near))
 
 
 def _groups(n: int, count: int, size: int, rng: np.random.Generator) -> Indices:

@@ -12,6 +12,7 @@ from app.engine.points import eigenpairs
 _NORMAL_90 = 1.645  # the 90th percentile of a normal value's size
 _MOVER_UNITS = 5.0  # at most, for the usual move of a column that seldom moves
 _ROWS_PER_SLIP = 1_000  # A column that moves in no more rows than one in so many has never moved.
+_ROWS_FOR_A_SLIP = 30  # Among fewer, a single move is not rare.
 _TOLERANCE = 1e-6  # of such a column's size, which covers float32
 _LEAST_UNIT = 1e-9  # of the largest, for a column that is always 0
 _ROUNDINGS = 2.0  # times the rounding that a steady column has shown
@@ -23,6 +24,7 @@ _LEAST_SHARED_TAIL = 2.0  # units, for columns such as pixels, of which some har
 _LEAST_RESIDUAL_TAIL = 0.15  # of the column's own, since a near-exact relation may just be rounded
 # Of the mean variance, added in every direction. More is added where the columns are many for the rows.
 _WHITENING_FLOOR, _SLOPE_FLOOR = 0.012, 0.003
+_LEAST_SPARSE_SHARE = 0.005  # A column that moves in fewer rows may well mark them as odd.
 _CLIP = 6.0  # units
 
 
@@ -64,7 +66,9 @@ def plain_frame(sample: Matrix, layout: Layout) -> tuple[Frame, Mask]:
         _order_statistic(ordered, 0, 0.9) / _NORMAL_90,
         _order_statistic(ordered, n_still, 0.9) / _MOVER_UNITS,
     )
-    is_still = layout.is_steady | (len(sample) - n_still <= max(len(sample) // _ROWS_PER_SLIP, 1))
+    is_still = layout.is_steady | (
+        len(sample) - n_still <= max(len(sample) // _ROWS_PER_SLIP, len(sample) >= _ROWS_FOR_A_SLIP)
+    )
     tolerances = np.maximum(_TOLERANCE * np.abs(centers - layout.zeros), _LEAST_UNIT * units.max())
     tolerances = np.maximum(tolerances, _ROUNDINGS * ordered[:, -1] * layout.is_steady)
     units = np.where(is_still, tolerances, units)
@@ -117,7 +121,9 @@ def related_frame(
     for columns in layout.shared:
         is_shared = np.isin(frame.columns[:size], columns)
         tails[is_shared] = np.maximum(tails[is_shared], _LEAST_SHARED_TAIL)
-    limits[0] = 1 / (_CELL_MARGIN * np.maximum(tails, 1e-6))
+    # Few rows show little of a tail, and the more columns, the likelier it is that one shows too little.
+    margin = _CELL_MARGIN * (1 + (12 + 6 * np.log(size + 1)) / len(scaled))
+    limits[0] = 1 / (margin * np.maximum(tails, 1e-6))
     variances = points[usual].var(axis=0, dtype=np.float64)
     if 1 < size <= _MOST_RELATED:
         own, axes, raised = _covariance(points[usual, :size], _WHITENING_FLOOR + crowding)
@@ -136,9 +142,27 @@ def related_frame(
         residuals = numbers @ slopes.T
         offsets = _medians(residuals).astype(np.float32)
         least = np.where(is_still, 1.0, _LEAST_RESIDUAL_TAIL * tails + 1e-6)
-        limits[1] = 1 / (_CELL_MARGIN * np.maximum(_tails(residuals - offsets), least))
+        limits[1] = 1 / (margin * np.maximum(_tails(residuals - offsets), least))
         frame = frame._replace(
             whitener=np.ascontiguousarray(whitener, np.float32), slopes=slopes, offsets=offsets
         )
     directions = variances.sum() ** 2 / np.square(variances).sum() if variances.any() else 1.0
     return frame._replace(limits=limits.astype(np.float32)), float(directions)
+
+
+def sparse_part(sample: Matrix, frame: Frame) -> tuple[Matrix, Frame] | None:
+    """Keep only the categories, and the numbers that mostly have one value, without their extreme moves."""
+    own = sample[:, frame.columns] - frame.centers
+    ordered, n_still = _sorted_sizes(own)
+    is_sparse = (np.arange(own.shape[1]) >= frame.limits.shape[1]) | (2 * n_still >= len(sample))
+    is_sparse &= len(sample) - n_still > _LEAST_SPARSE_SHARE * len(sample)
+    if not is_sparse.any():
+        return None
+    usual = _order_statistic(ordered, n_still, 0.9)[is_sparse]
+    rows, size = (
+        np.ascontiguousarray(np.clip(own[:, is_sparse], -usual, usual)),
+        int(is_sparse.sum()),
+    )
+    return rows, frame._replace(
+        columns=np.arange(size), centers=np.zeros(size), units=frame.units[is_sparse]
+    )

@@ -111,7 +111,7 @@ def _answer_queries(
         ids=row_ids(queries, model.plan, options.id_column),
         warnings=prepared.warnings,
     )
-    report_drift(response, model, tally_of(model, prepared.matrix), call.drift, model_id)
+    report_drift(response, model, tally_of(model, prepared), call.drift, model_id)
     if options.format != "csv":
         return Answer(response)
     return Answer(response, CsvTable(response.prediction.csv_columns(), queries))

@@ -39,7 +39,7 @@ def neighbors(call: Call, options: NeighborsOptions) -> Answer[NeighborsResponse
         asked = call.table(for_queries(options), options.queries_dataset, "queries", plan.precedent)
         queries = apply_plan(plan, asked, context)
         lists, ids = model.predict(queries, (), context), row_ids(asked, plan, None)
-        warnings, tally = warnings + queries.warnings, tally_of(model, queries.matrix)
+        warnings, tally = warnings + queries.warnings, tally_of(model, queries)
     else:
         lists = model.lists(prepared.matrix, np.arange(model.n_rows), context, prepared)
     response = NeighborsResponse(

@@ -31,8 +31,11 @@ _Scored = tuple[OutlierModel, Vector, Labels | None]
 def outliers(call: Call, options: OutliersOptions) -> Answer[OutliersResponse]:
     table, context = call.table(options, options.dataset), call.context
     recipe, is_combined = recipe_of(options, table), options.detector == COMBINED
-    choices = replace(recipe.choices, watches_constants=is_combined)
-    preparer = Preparer(table, replace(recipe, choices=choices, seeks_outliers=True), context)
+    if is_combined:  # A mean and a deviation would lose all other values beside one huge one.
+        recipe = replace(
+            recipe, choices=replace(recipe.choices, watches_constants=True), table_scale="robust"
+        )
+    preparer = Preparer(table, replace(recipe, seeks_outliers=True), context)
     prepared = preparer.prepare()
     ids = row_ids(table, prepared.plan, options.id_column)
     if is_combined:

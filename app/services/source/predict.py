@@ -68,7 +68,7 @@ class PredictShard:
             pl.Series(column.name, values[column.name], column.dtype, strict=False)
             for column in columns
         )
-        totals = _Totals(prepared.issues, tally_of(self.model, prepared.matrix))
+        totals = _Totals(prepared.issues, tally_of(self.model, prepared))
         for column, series in zip(columns, map(pl.Series.drop_nulls, results), strict=True):
             if column.summary == "counts":
                 totals = replace(totals, counts=Counter(dict(series.value_counts().iter_rows())))

@@ -6,17 +6,18 @@ import numpy as np
 
 from app.engine.arrays import Data, Indices, Vector
 from app.engine.context import Context
+from app.engine.kernels.moments import tail_skewness
 from app.errors import Unusable, WarningNote, listed, quoted
 from app.tables.preparation.encode import Encoded
 from app.tables.preparation.recipe import Recipe
 from app.tables.preparation.scaling import (
     BLOCK_CELL_BYTES,
     BLOCK_CELLS,
-    is_skewed,
     is_skewed_without_extremes,
 )
 
-_SKEW_ROWS = 20_000  # Skewness needs only a rough figure, which evenly spaced rows give.
+_SKEWED = 3.0  # Even an exponential tail has a skewness of only 2.
+_COLUMNS_AT_ONCE = 16
 _MEASURED = ("number", "vector", "grid")  # The log of a date, a rating or a place means nothing.
 
 
@@ -70,18 +71,24 @@ class Logs:
     ) -> Indices:
         measured = self._columns([feature.kind in _MEASURED for feature in self._features])
         rows = np.arange(len(matrix)) if rows is None else rows
-        step = len(rows) // _SKEW_ROWS + 1
-        rows, weights = rows[::step], None if weights is None else weights[::step]
-        size = max(BLOCK_CELLS // len(rows), 1)
+        own = np.empty(0) if weights is None else weights
+        parts = context.map(
+            lambda first: tail_skewness(
+                matrix, rows, own, measured[first : first + _COLUMNS_AT_ONCE]
+            ),
+            range(0, max(len(measured), 1), _COLUMNS_AT_ONCE),
+            2 * len(rows) * len(measured),
+        )
+        skewed, size = measured[np.concatenate(parts) > _SKEWED], max(BLOCK_CELLS // len(rows), 1)
+        if not self._spares_outliers or not len(skewed):
+            return np.asarray(skewed)
 
         def judge_some(first: int) -> Indices:
-            some = measured[first : first + size]
+            some = skewed[first : first + size]
             context.reserve(BLOCK_CELL_BYTES * len(rows) * len(some))
             columns = matrix[np.ix_(rows, some)].T.astype(np.float64, order="C")
-            skewed = is_skewed(columns, weights)
-            if self._spares_outliers:
-                skewed[skewed] = is_skewed_without_extremes(columns[skewed])
-            return some[skewed]
+            return np.asarray(some[is_skewed_without_extremes(columns)])
 
-        firsts = range(0, max(len(measured), 1), size)
-        return np.concatenate(context.map(judge_some, firsts, len(rows) * len(measured)))
+        return np.concatenate(
+            context.map(judge_some, range(0, len(skewed), size), len(rows) * len(skewed))
+        )

@@ -43,7 +43,7 @@ class Preparer:
         if self.scale == "auto":
             is_one_place = len(features) == 2 and features[0].partner is not None
             has_units = self.tabular and recipe.metric != "cosine" and not is_one_place
-            self.scale = "standard" if has_units else "none"
+            self.scale = recipe.table_scale if has_units else "none"
         self._logs = Logs(self.encoded, recipe, self.tabular)
         self.factors = factors_of(features, table, recipe)
 

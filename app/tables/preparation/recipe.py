@@ -15,6 +15,7 @@ class Recipe:
     missing: str = "auto"
     metric: str = "euclidean"
     column_weights: Mapping[str, float] = field(default_factory=dict)
+    table_scale: str = "standard"  # what `auto` means where columns have units
     seeks_outliers: bool = False  # which must not themselves be the reason for a log
     # What an earlier plan took logs of. Unless `log` is given, those that are still numbers follow.
     logged_before: Sequence[str] | None = None

@@ -11,8 +11,7 @@ Scaler = Callable[[Matrix, Vector | None], tuple[Vector, Vector]]  # columns as 
 
 BLOCK_CELLS = 1 << 19  # Columns are copied to be learnt from, so a thread takes few at a time.
 BLOCK_CELL_BYTES = 40  # with the copies that learning makes
-_SKEWED = 3.0  # Even an exponential tail has a skewness of only 2.
-# Without its top fiftieth, a log-normal column of that skewness keeps one of about 1.3.
+# Without its top fiftieth, a log-normal column with a skewness of 3 keeps one of about 1.3.
 _EXTREME_SHARE, _STILL_SKEWED = 0.02, 1.2
 _LONG_TAIL = 3.5  # times the median of the values above 0; that column's reaches 4.3
 
@@ -79,12 +78,6 @@ def _skewness(columns: Matrix, weights: Vector | None) -> Vector:
     mean, deviation = _standard(columns, weights)
     scores = (columns - mean[:, None]) / np.where(deviation > 0, deviation, 1.0)[:, None]
     return _mean(scores * scores * scores, weights)
-
-
-def is_skewed(columns: Matrix, weights: Vector | None) -> Mask:
-    """Tell for each row whether it is never negative and has a long tail to the right."""
-    filled = _filled(columns)
-    return np.asarray((filled.min(axis=1) >= 0) & (_skewness(filled, weights) > _SKEWED))
 
 
 def is_skewed_without_extremes(columns: Matrix) -> Mask:
