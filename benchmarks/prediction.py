@@ -12,6 +12,7 @@ import polars as pl
 from benchmarks.groups import parts
 from benchmarks.harness import (
     Server,
+    around_centers,
     clock,
     duration,
     form,
@@ -19,6 +20,7 @@ from benchmarks.harness import (
     npy,
     peer,
     serving,
+    shape,
     show,
 )
 
@@ -125,11 +127,12 @@ def prediction(data: Path) -> None:
     found["All"] = np.vstack(list(found.values()))
     show(
         "Each table: Kindred / LightGBM",
-        ["Table", "Accuracy or r2", "Time"],
+        ["Table", "Accuracy or r2", "Log loss", "Time"],
         [
             (
                 name,
                 f"{row[0]:.3f} / {max(row[2], row[4]):.3f}",
+                "" if np.isnan(row[1]) else f"{row[1]:.3f} / {min(row[3], row[5]):.3f}",
                 f"{duration(row[6])} / {duration(row[7])}",
             )
             for name, row in figures.items()
@@ -231,4 +234,41 @@ def coin_flips(_: Path) -> None:
     )
 
 
-SUITES = (prediction, prediction_at_scale, coin_flips)
+def peer_nearest(rows: np.ndarray, library: str) -> float:
+    def search(some: np.ndarray) -> object:
+        if library == "pykdtree":
+            from pykdtree.kdtree import KDTree
+
+            return KDTree(some).query(some, 11)
+        import faiss
+
+        return faiss.knn(*[some.astype(np.float32)] * 2, 11)
+
+    return clock(lambda: search(rows))[0]
+
+
+def similar_rows(_: Path) -> None:
+    lines = []
+    with serving() as kindred, peer() as call:
+        for n, width in ((300, 6), (100_000, 6), (20_000, 128)):
+            rows, library = (
+                around_centers(n, width, 20, 2, 3).astype(np.float32),
+                "pykdtree" if width < 20 else "faiss",
+            )
+            bodies = (
+                npy(rows),
+                pl.DataFrame(rows).write_csv().encode(),
+                json.dumps({"data": rows.tolist()}).encode(),
+            )
+            ours = [duration(kindred.time("/neighbors", body, scale="none")[0]) for body in bodies]
+            lines.append(
+                (shape(rows), *ours, f"{duration(call(peer_nearest, rows, library))}, {library}")
+            )
+    show(
+        "/neighbors for every row, k=10",
+        ["Data", "npy", "CSV", "JSON", "The peer's bare search"],
+        lines,
+    )
+
+
+SUITES = (prediction, prediction_at_scale, coin_flips, similar_rows)

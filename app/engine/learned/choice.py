@@ -24,7 +24,7 @@ _LEAST_ROWS, _LEAST_PER_CLASS = (
     3,
 )  # With fewer, the held-out rows cannot tell the methods apart.
 # The plain vote is the luckiest of a grid on those very rows, so it must win by this many standard errors.
-_CLEARLY = 1.5
+_CLEARLY = 2.5
 
 
 @dataclass(frozen=True)
