@@ -17,6 +17,7 @@ _OVERSAMPLING = 12
 _POWER_STEPS = 3
 _NEGLIGIBLE = 1e-60  # of a matrix's largest entry, far below its rounding
 _FIRST_LOOK = 4  # rows for each distinct one wanted, which usually spares a pass over them all
+_UNLIKE = 20  # times the median spread; pixels and embeddings stay well within that
 _GRAIN_ROWS = 300
 _ROUNDED_SHARE = 0.9  # A column with a smaller share of distinct values is taken to be rounded.
 
@@ -143,10 +144,14 @@ def count_distinct(points: Points, enough: int, context: Context) -> int:
     return count
 
 
-def canonical_keys(data: Data, context: Context) -> Vector:
-    """Place the rows along one fixed line, which orders them by value. Rounding hardly disturbs that."""
+def canonical_keys(data: Data, context: Context, ranks: Indices | None = None) -> Vector:
+    """Place the rows along one fixed line, which orders them by value. Rounding hardly disturbs that.
+
+    With the columns' `ranks` by name, their order does not either.
+    """
     context.reserve(4 * 8 * len(data))  # with what sorting them takes
     line, keys = np.random.default_rng(0).uniform(1, 2, (data.shape[1],)), np.empty(len(data))
+    line = line if ranks is None else line[ranks]
     context.over_rows(
         lambda start, stop: np.einsum("nd,d->n", data[start:stop], line, out=keys[start:stop]),
         len(data),
@@ -166,3 +171,9 @@ def grains(rows: Matrix) -> tuple[Vector, Indices]:
     distinct[repeats] = (steps > 0).sum(axis=0) + 1
     found[repeats] = np.where(steps > 0, steps, np.inf).min(axis=0, initial=np.inf)
     return np.where((distinct > 1) & (distinct < _ROUNDED_SHARE * n), found, 0.0), distinct
+
+
+def are_alike(spreads: Vector) -> bool:
+    """Tell whether columns of these spreads could have one unit. Those that never move say nothing."""
+    moving = spreads[spreads > 0]
+    return not len(moving) or bool(moving.max() <= _UNLIKE * np.median(moving))

@@ -224,4 +224,6 @@ def _layout(plan: Plan, is_steady: Mask) -> Layout:
     shared = [np.array(place.axes) for place in plan.locations]
     if plan.has_one_unit:
         shared = [np.flatnonzero(~is_level)]
-    return Layout(is_level, is_steady, shared, -plan.steps.offset / plan.steps.unit)
+    return Layout(
+        is_level, is_steady, shared, -plan.steps.offset / plan.steps.unit, plan.column_ranks
+    )

@@ -35,7 +35,7 @@ class RuleFacts(TypedDict):
 
 
 def columns_of(plan: Plan) -> Columns:
-    return Columns.of(plan.width, plan.categories or (), plan.has_one_unit)
+    return Columns.of(plan.column_ranks, plan.categories or (), plan.has_one_unit)
 
 
 def importance_of(rule: Rule, plan: Plan) -> Mapping[str, float]:

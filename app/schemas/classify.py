@@ -10,7 +10,8 @@ from app.engine.neighbors.tuning import WEIGHTINGS
 from app.engine.neighbors.voter import Weighting
 from app.models.knn_prediction import KnnPrediction
 from app.results import Integers, about
-from app.schemas.common import FitResponse, NeighborOptions, PredictedRows
+from app.schemas.common import FitResponse, NeighborOptions
+from app.schemas.drift import PredictedRows
 from app.schemas.values import (
     Auto,
     Key,

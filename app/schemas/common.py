@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
-from typing_extensions import TypedDict
 
 from app.engine.kernels.distance.exact import METRICS
 from app.errors import WarningNote
@@ -253,26 +252,6 @@ class RowsResponse(WithWarnings):
     n_rows: int
     ids: Annotated[
         RowIds | None, written_as(list[Cell]), about("Where there is an id column or an `index`")
-    ] = None
-
-
-class ColumnShift(TypedDict):
-    """The share of rows whose `column` is on that `side` of the `value`, in the fit and now."""
-
-    column: str
-    side: Literal["above", "at most", "below", "equal to", "new"]
-    value: Annotated[Cell, about("Null for new categories, a location, and under cosine")]
-    before: float
-    now: float
-
-
-@dataclass(kw_only=True)
-class PredictedRows(WithWarnings):
-    drift: Annotated[
-        list[ColumnShift] | None,
-        about(
-            "The columns that have moved since the fit, the most first. Only for 30 rows or more"
-        ),
     ] = None
 
 

@@ -16,11 +16,11 @@ from app.schemas.common import (
     Naming,
     OutputOptions,
     PageOptions,
-    PredictedRows,
     RowOptions,
     RowsResponse,
     WithWarnings,
 )
+from app.schemas.drift import PredictedRows
 from app.schemas.neighbors import SearchOptions
 from app.schemas.values import Ids, Key, Many, Name, PerRow, one_of
 from app.tables.preparation.plan import Preparation

@@ -6,7 +6,8 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from app.models.neighbor_lists import NeighborLists
-from app.schemas.common import FitResponse, NeighborOptions, Options, PredictedRows
+from app.schemas.common import FitResponse, NeighborOptions, Options
+from app.schemas.drift import PredictedRows
 from app.schemas.values import Amount, Ids, Key, NeighborCount, one_of
 
 USUAL_K = 10

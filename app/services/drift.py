@@ -10,7 +10,7 @@ from app.engine.drift import LEAST_ROWS, Shifts, Tally, Usual
 from app.errors import WarningNote, listed, quoted
 from app.models.base import Model
 from app.models.reasons import in_words, rounded
-from app.schemas.common import ColumnShift, PredictedRows
+from app.schemas.drift import ColumnShift, PredictedRows
 from app.tables.preparation.apply import Prepared
 from app.tables.preparation.plan import Plan, spans
 

@@ -198,3 +198,9 @@ def test_the_logs_of_many_rows_ignore_their_order(api):
         api.ok(PATH, rows.write_csv())["scores"] for rows in (frame, frame[1:].vstack(frame[:1]))
     )
     assert backwards == pytest.approx(forwards[1:] + forwards[:1])
+
+
+def test_a_wide_matrix_of_unlike_columns(api):
+    rows = normal(1000, 40)
+    rows[:, 0], rows[7, 9] = rows[:, 0] * 1e6, 30
+    assert api.ok(PATH, npy(rows))["outliers"] == [7]

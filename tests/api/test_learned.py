@@ -236,3 +236,10 @@ def test_one_slip_spoils_nothing_else(api, slip):
     (values if slip == "target" else rows[:, 0])[7] = 99_999
     found = api.ok(PATH, rows, target=values, queries=queries, method="learned")
     assert np.quantile(np.abs(found["predictions"] - (10 + 3 * queries[:, 0])), 0.9) < 0.25
+
+
+def test_a_wide_matrix_of_unlike_columns(api):
+    rows = uniform(1500, 40)
+    sides, rows[:, 0] = rows[:, 5] * rows[:, 6] > 0, rows[:, 0] * 1e6
+    found = api.ok(PATH, rows[:1200], target=sides[:1200], queries=rows[1200:])
+    assert np.mean(found["predictions"] == sides[1200:]) > 0.9

@@ -142,6 +142,18 @@ def test_the_order_of_training_rows_does_not_matter(service, model, case):
                 np.testing.assert_allclose(got[name], values, 1e-9)
 
 
+@pytest.mark.parametrize("name", ["outliers-auto", "knn-learned-values"])
+def test_the_order_of_columns_changes_no_sample(service, name):
+    rows = TRAINING.with_columns(
+        pl.col("cost") + np.random.default_rng(0).normal(0, 9, len(TRAINING))
+    )
+    wanted, got = (
+        by_row(predict(service, fit(service, name, each))) for each in (rows, rows[:, ::-1])
+    )
+    for field, values in wanted.items():
+        np.testing.assert_allclose(got[field], values, atol=0.01 * np.std(values))
+
+
 def test_one_row_alone_is_as_in_a_batch(service, model):
     batch = by_row(predict(service, model))
     extras = list(KINDS[model["kind"]].extras)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.engine.arrays import Data, Indices, Labels, Matrix, Vector
+from app.engine.arrays import Indices, Labels, Matrix, Vector
 from app.engine.context import Context
 from app.engine.kernels.kmeans.seeding import scatter_centers
 from app.engine.kernels.random import draw_rows, new_state, thin_out
@@ -100,11 +100,10 @@ def sample_of(points: Points, size: int, rng: np.random.Generator, context: Cont
 
 def even_rows(points: Points, size: int, context: Context) -> Indices:
     """Choose at most `size` of the rows that have weight, by their values and not by their order."""
-    return even_among(points.data, np.flatnonzero(points.weights), size, context)
+    return even_among(canonical_keys(points.data, context), np.flatnonzero(points.weights), size)
 
 
-def even_among(data: Data, rows: Indices, size: int, context: Context) -> Indices:
-    keys = canonical_keys(data, context)
+def even_among(keys: Vector, rows: Indices, size: int) -> Indices:
     keys = keys if len(rows) == len(keys) else keys[rows]
     if len(rows) > _WORTH_COMBING * size and (extent := np.ptp(keys)) > 0:
         # Sorting is slow, so a fine comb thins the rows first. Where many are equal, it takes too

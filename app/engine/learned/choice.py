@@ -55,7 +55,7 @@ class Examples:
         return Voter(NeighborIndex(self.data, self.metric, context), self.targets)
 
     def sample(self, seed: int, context: Context) -> Sample:
-        return Sample.of(self.data, self.targets, seed, context)
+        return Sample.of(self.data, self.targets, self.columns.ranks, seed, context)
 
     def learned(self, sample: Sample, context: Context) -> Fitted[LearnedPredictor]:
         predictor, predictions = learn(self.data, self.targets, self.columns, sample, context)

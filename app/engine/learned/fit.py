@@ -40,16 +40,20 @@ class Columns:
 
     kinds: Indices  # The levels of a category share a number. All are less than the columns' count.
     has_one_unit: bool
+    ranks: Indices  # by name
 
     @classmethod
-    def of(cls, width: int, categories: Sequence[slice], has_one_unit: bool) -> "Columns":
-        kinds = np.arange(width)
+    def of(cls, ranks: Indices, categories: Sequence[slice], has_one_unit: bool) -> "Columns":
+        kinds = np.arange(len(ranks))
         for span in categories:
             kinds[span] = span.start
-        return cls(kinds, has_one_unit)
+        return cls(kinds, has_one_unit, ranks)
 
     def only(self, columns: Indices) -> "Columns":
-        return Columns(np.unique(self.kinds[columns], return_inverse=True)[1], self.has_one_unit)
+        kinds, ranks = (
+            np.unique(each[columns], return_inverse=True)[1] for each in (self.kinds, self.ranks)
+        )
+        return Columns(kinds, self.has_one_unit, ranks)
 
     @property
     def is_level(self) -> Mask:

@@ -7,6 +7,7 @@ import numpy as np
 from app.engine.arrays import Data, Indices, Matrix, Matrix32
 from app.engine.context import Context
 from app.engine.kernels.neighbors.curves import along_curves, find_positions, place_knots
+from app.engine.points import are_alike
 
 MOST_KNOTS = 11  # 9 and 21 predicted about as well, and the trend costs their square.
 _MARGIN = 0.1  # of a column's range
@@ -33,12 +34,12 @@ class Knots:
         return offsets / np.where(offsets[:, -1:] > 0, offsets[:, -1:], 1.0)
 
 
-def knots_of(data: Data, straight: bool, context: Context) -> tuple[Knots, Matrix]:
+def knots_of(data: Data, may_be_alike: bool, context: Context) -> tuple[Knots, Matrix]:
     """Choose the knots, and give the height of each on the scale that learning starts from.
 
-    `straight` columns keep their common unit, and have knots at their ends only.
+    Columns that are alike keep their common unit, and have knots at their ends only.
     """
-    if straight:
+    if may_be_alike and are_alike(np.ptp(data, axis=0).astype(np.float64)):
         values = np.column_stack([data.min(axis=0), data.max(axis=0)]).astype(np.float64)
         heights = values - values[:, :1]
         return Knots(values, np.full(len(values), 2)), heights / (heights.max() or 1.0)

@@ -38,10 +38,10 @@ class Sample:
     )
 
     @classmethod
-    def of(cls, data: Data, targets: Targets, seed: int, context: Context) -> Self:
+    def of(cls, data: Data, targets: Targets, ranks: Indices, seed: int, context: Context) -> Self:
         n, n_classes, rng = len(data), targets.n_classes, np.random.default_rng(seed)
         context.reserve(64 * n)
-        keys = canonical_keys(data, context)
+        keys = canonical_keys(data, context, ranks)
         copy_of, firsts = distinct_rows(data, context)
         order = np.argsort(keys) if len(firsts) == n else np.lexsort((targets.values, keys))
         units = order[rng.permutation(n)]

@@ -28,7 +28,7 @@ from app.engine.kernels.outliers import (
 )
 from app.engine.kmeans.summary import even_among
 from app.engine.outliers.frame import Layout, plain_frame, related_frame, sparse_part
-from app.engine.points import rows_of
+from app.engine.points import canonical_keys, rows_of
 
 THRESHOLD = 1.0
 FAR_GROUPS, NEAR_GROUPS = 12, 4  # part of the model file's format
@@ -72,7 +72,8 @@ class Combined:
         """Learn from a sample that is drawn by value. Some of its ordinary rows are given too."""
         rng, width = np.random.default_rng(seed), data.shape[1]
         size = int(np.clip(_SAMPLE_CELLS // width, *_SAMPLE_ROWS))
-        drawn = rng.permutation(even_among(data, np.arange(len(data)), size, context))
+        keys = canonical_keys(data, context, layout.ranks)
+        drawn = rng.permutation(even_among(keys, np.arange(len(data)), size))
         sample, n = rows_of(data, drawn, context), len(drawn)
         context.reserve(56 * sample.size + 64 * min(width, 512) ** 2)
         frame, is_still = plain_frame(sample, layout)

@@ -7,7 +7,7 @@ import numpy as np
 
 from app.engine.arrays import Indices, Mask, Matrix, Matrix32, Vector
 from app.engine.kernels.outliers import Frame
-from app.engine.points import eigenpairs
+from app.engine.points import are_alike, eigenpairs
 
 _NORMAL_90 = 1.645  # the 90th percentile of a normal value's size
 _MOVER_UNITS = 5.0  # at most, for the usual move of a column that seldom moves
@@ -25,6 +25,7 @@ _LEAST_RESIDUAL_TAIL = 0.15  # of the column's own, since a near-exact relation 
 # Of the mean variance, added in every direction. More is added where the columns are many for the rows.
 _WHITENING_FLOOR, _SLOPE_FLOOR = 0.012, 0.003
 _LEAST_SPARSE_SHARE = 0.005  # A column that moves in fewer rows may well mark them as odd.
+_AXES = 3  # of a place, which have one unit however unlike their spreads
 _CLIP = 6.0  # units
 
 
@@ -36,6 +37,7 @@ class Layout:
     is_steady: Mask  # constant, but for rounding
     shared: Sequence[Indices]  # sets of columns with one unit, such as the axes of a place
     zeros: Vector  # where each column's own 0 lies
+    ranks: Indices  # by name
 
 
 def _order_statistic(ordered: Matrix, skipped: Indices | int, share: float | Vector) -> Vector:
@@ -74,7 +76,7 @@ def plain_frame(sample: Matrix, layout: Layout) -> tuple[Frame, Mask]:
     units = np.where(is_still, tolerances, units)
     for columns in layout.shared:
         moving = units[columns] * ~is_still[columns]
-        if moving.any():
+        if moving.any() and (len(columns) <= _AXES or are_alike(moving)):
             units[columns] = moving.max() * np.sqrt(np.square(moving / moving.max()).mean())
             is_still[columns] = False
     units = np.maximum(units, 1e-290)

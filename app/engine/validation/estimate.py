@@ -1,8 +1,8 @@
 """The score to expect on new rows, free of the luck of having picked the best candidate.
 
 Each block of rows is scored with the candidate that the other blocks pick (Tsamardinos et al. 2018).
-Many neighbours are mutual, so a row's luck shows again in the predictions that it votes on. Hence more
-than a block's own gains is taken off before picking, and variances are doubled, which is the worst case.
+Many neighbours are mutual, so a row's luck shows again in the predictions that it votes on. Hence a block's own
+gains count a little against a candidate, and variances are doubled, which is the worst case.
 """
 
 from typing import NamedTuple
@@ -15,7 +15,8 @@ from app.engine.validation.scores import Outputs, Scoring
 from app.engine.validation.splits import Folds
 
 _BLOCKS = (5, 20)  # at least and at most: fewer folds are divided, and more are joined
-_ECHO = 4 / 3  # On coin flips of 60 to 1,000 rows, 1 leaves up to 0.036 of luck, and 2 overshoots.
+_DRAWS = 61  # a prime, so that no period in the rows follows it
+_ECHO = 0.25  # On coin flips of 100 to 1,000 rows, 0 leaves up to 0.016 of luck, and 0.6 overshoots as far.
 _UNSEEN_ERRORS = 3  # So many may be expected where none was seen (Hanley and Lippman-Hand 1983).
 
 
@@ -39,12 +40,17 @@ def blocks_of(folds: Folds, units: Labels) -> Labels:
 def fair_picks(
     scoring: Scoring, outputs: Outputs, truth: Vector, blocks: Labels, order: Indices
 ) -> Indices:
-    """Pick a candidate for each row. Of equally good ones, the first in `order` wins."""
+    """Pick a candidate for each row. Of equally good ones, the first in `order` wins.
+
+    The other blocks are resampled several times, so that near ties share the rows.
+    """
     gains = [
         len(rows) * scoring.of(outputs[rows], truth[rows])[order] for rows in members_of(blocks)
     ]
     by_block = scoring.sign * np.nan_to_num(gains)
-    return np.asarray(order[(by_block.sum(axis=0) - _ECHO * by_block).argmax(axis=1)][blocks])
+    draws = np.random.default_rng(0).exponential(size=(_DRAWS, len(by_block)))
+    totals = (draws @ by_block)[:, None, :] - (draws + _ECHO)[:, :, None] * by_block
+    return np.asarray(order[totals.argmax(axis=2)][np.arange(len(blocks)) % _DRAWS, blocks])
 
 
 def margins(

@@ -152,6 +152,13 @@ class Plan:
         return [name for feature in self.features for name in feature.column_names]
 
     @cached_property
+    def column_ranks(self) -> Indices:
+        """Each prepared column's place by name, or in a matrix its position."""
+        if not self.named:
+            return np.arange(self.width)
+        return np.argsort(sorted(range(self.width), key=lambda at: self.column_names[at].lower()))
+
+    @cached_property
     def notations(self) -> list[Notation]:
         return [feature.notation(self.missing_values) for feature in self.features]
 
