@@ -27,7 +27,7 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 def _spread_rows(data: Data) -> Indices:
     """Take a row from each stretch, at places that follow no period in the data."""
-    n, size = len(data), int(np.clip(_CELLS // data.shape[1], *_ROWS))
+    n, size = len(data), min(max(_CELLS // data.shape[1], _ROWS[0]), _ROWS[1])
     if n <= size:
         return np.arange(n)
     steps = np.arange(size)
@@ -83,7 +83,7 @@ class Usual:
 
     def tally(self, data: Data, unseen: Mapping[int, int]) -> Tally:
         """`unseen` counts by column the rows of a new category. They count as below all values there."""
-        rows = _spread_rows(data) if len(data) > _ROWS[0] else np.arange(len(data))
+        rows = _spread_rows(data)
         counts = count_up_to(data, rows, self._lenient_edges)
         for column, count in unseen.items():
             counts[column, 0] = min(count * len(rows) // max(len(data), 1), len(rows))

@@ -114,7 +114,7 @@ class NeighborsModel(Model):
         context.expect(len(queries) * index.least_query_work)
         check_result(len(queries), k, "neighbors")
         context.reserve(_PAIR_BYTES * len(queries) * k)
-        places, distances = index.nearest_rows(queries, max(k, 0), context, own)
+        places, distances = index.nearest_rows(queries, k, context, own)
         is_near = None if self.max_distance is None else distances <= self.max_distance
 
         def shown(values: ByRow) -> ByRow:
@@ -193,6 +193,8 @@ class NeighborsModel(Model):
 
     def _removed(self, ids: Sequence[Cell], warnings: list[WarningNote]) -> Indices:
         """Find the numbers of these rows. An unknown id is no error, so that a removal can be repeated."""
+        if not ids:
+            return np.empty(0, np.int64)
         matches = self._matches(_as_keys(ids))
         if len(unknown := np.setdiff1d(np.arange(len(ids)), matches["asked"].to_numpy())):
             names = listed(as_text(ids[place]) for place in unknown)

@@ -58,7 +58,9 @@ def outliers(call: Call, options: OutliersOptions) -> Answer[OutliersResponse]:
     )
     if ids is not None:
         response.by_row.name_rows(ids)
-    register(call, options, model.remembering(prepared.matrix, context), response)
+    if options.keep:
+        model = model.remembering(prepared.matrix, context)
+    register(call, options, model, response)
     if options.format == "html":
         return Answer(
             response, projection=project(prepared, always=flagged(scores, model.threshold))

@@ -74,10 +74,10 @@ def _filled(columns: Matrix) -> Matrix:
     return np.where(np.isnan(columns), medians(columns)[:, None], columns)
 
 
-def _skewness(columns: Matrix, weights: Vector | None) -> Vector:
-    mean, deviation = _standard(columns, weights)
+def _skewness(columns: Matrix) -> Vector:
+    mean, deviation = _standard(columns, None)
     scores = (columns - mean[:, None]) / np.where(deviation > 0, deviation, 1.0)[:, None]
-    return _mean(scores * scores * scores, weights)
+    return _mean(scores * scores * scores, None)
 
 
 def is_skewed_without_extremes(columns: Matrix) -> Mask:
@@ -87,4 +87,4 @@ def is_skewed_without_extremes(columns: Matrix) -> Mask:
     usual = kept[
         np.arange(len(kept)), np.minimum((n_kept + (kept <= 0).sum(axis=1)) // 2, n_kept - 1)
     ]
-    return np.asarray((_skewness(kept, None) > _STILL_SKEWED) & (kept[:, -1] > _LONG_TAIL * usual))
+    return np.asarray((_skewness(kept) > _STILL_SKEWED) & (kept[:, -1] > _LONG_TAIL * usual))
