@@ -1,3 +1,3 @@
 """Kindred: k-means, outliers and nearest neighbours over HTTP."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -31,9 +31,13 @@ def main() -> None:
     serve.add_argument("--host", default="127.0.0.1")
     serve.add_argument("--port", type=int, default=8000)
     serve.set_defaults(run=_serve)
-    commands.add_parser(
+    build = commands.add_parser(
         "compile", help="compile the kernels now, so that the first start is quick"
-    ).set_defaults(run=_compile)
+    )
+    build.add_argument(
+        "--portable", action="store_true", help="for every common CPU of this architecture"
+    )
+    build.set_defaults(run=_compile)
     for name, about in (
         ("backup", "copy the store, even while it is in use, into a new folder"),
         ("restore", "copy a backup into the store, which must be empty"),
@@ -43,6 +47,8 @@ def main() -> None:
         command.set_defaults(run=_copy, restoring=name == "restore")
     commands.add_parser("openapi", help="print the OpenAPI document").set_defaults(run=_openapi)
     arguments = parser.parse_args()
+    if sys.platform == "win32":
+        sys.exit("Kindred does not run on Windows itself. Use WSL or the container.")
     arguments.run(arguments)
 
 
@@ -92,10 +98,17 @@ def _copy(arguments: argparse.Namespace) -> None:
     print(f"Copied {count:,} models, data sets and job results.")
 
 
-def _compile(_: argparse.Namespace) -> None:
-    from app.engine.kernels.jit import compile_all
+def _compile(arguments: argparse.Namespace) -> None:
+    from app.engine.kernels.build.loading import WORKER_BYTES, fill_cache
+    from app.engine.kernels.build.target import LEVELS, TARGET
+    from app.runtime.quota import cpu_quota, memory_budget
 
-    compile_all()
+    def show(done: int, total: int) -> None:
+        print(f"{target.cpu}: {done} of {total} kernels", file=sys.stderr)
+
+    for target in LEVELS if arguments.portable else [TARGET]:
+        if not fill_cache(target, min(cpu_quota(), memory_budget() // WORKER_BYTES), show):
+            sys.exit(f"The kernels could not all be compiled into {target.folder}.")
 
 
 def _openapi(_: argparse.Namespace) -> None:

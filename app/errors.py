@@ -22,6 +22,14 @@ class Unauthorized(KindredError):
     """The caller is not let in."""
 
 
+class Forbidden(KindredError):
+    """The caller's key does not allow this."""
+
+
+class NotAcceptable(KindredError):
+    """The route has no answer of a type that the caller accepts."""
+
+
 class Conflict(KindredError):
     """A job has no result to give, or has ended before it could be cancelled."""
 

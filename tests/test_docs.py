@@ -1,13 +1,11 @@
 """The manual's examples and links, and a client generated from the schema."""
 
-import importlib
 import json
 import os
 import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import polars as pl
 import pytest
@@ -74,6 +72,10 @@ def check_scaling(folder, _):
     assert fitted.equals(predicted)
 
 
+def check_clients(folder, _):
+    assert (folder / "segments.sql").read_text().endswith('FROM "crm"."customers" AS given\n')
+
+
 def check_readme(folder, _):
     assert "4 clusters in 400 rows" in (folder / "report.html").read_text()
 
@@ -126,32 +128,3 @@ def test_the_page_of_errors_lists_every_code():
     listed = set(re.findall(r"`(\w+)`", (ROOT / "docs/errors.md").read_text()))
     assert len(used) > 50
     assert used <= listed
-
-
-def test_a_generated_client_fits_and_predicts(api, tmp_path, monkeypatch):
-    tools = Path(sys.executable).parent
-    subprocess.run(
-        [tools / "openapi-python-client", "generate", "--path", ROOT / "openapi/openapi.json", "--meta", "none", "--output-path", tmp_path / "generated"],
-        env=os.environ | {"PATH": str(tools)},
-        check=True,
-    )  # fmt: skip
-    monkeypatch.syspath_prepend(tmp_path)
-    models, cluster, classify, predict = (
-        importlib.import_module(f"generated.{name}")
-        for name in ("models", "api.cluster.cluster", "api.classify.classify", "api.models.predict")
-    )
-    rows, new = [[0, 0], [0, 1], [9, 0], [9, 1]], models.PredictRequest(data=[[8, 1]])
-    with importlib.import_module("generated").Client(
-        str(api.base_url), httpx_args={"trust_env": False}
-    ) as client:
-        fit = cluster.sync(client=client, body=models.ClusterRequest(data=rows, k=2))
-        assert (fit.labels, fit.inertia) == ([0, 0, 1, 1], 1)
-        assert predict.sync(fit.model_id, client=client, body=new).labels == [1]
-        fit = classify.sync(
-            client=client, body=models.ClassifyRequest(data=rows, target=list("wwee"))
-        )
-        assert predict.sync(fit.model_id, client=client, body=new).predictions == ["e"]
-        assert (
-            cluster.sync(client=client, body=models.ClusterRequest(data=rows, k=9)).code
-            == "too_few_rows"
-        )

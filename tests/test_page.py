@@ -117,3 +117,17 @@ def test_a_key_is_asked_for_and_long_work_can_be_cancelled(browser):
         wait_for(lambda: float(browser["#progress"].get_attribute("value")) > 0)
         browser["#cancel"].click()
         wait_for(lambda: browser["#stage"].text == "Cancelled.")
+
+
+def test_a_file_can_be_uploaded_from_the_docs(api, browser):
+    first = browser.__getitem__
+    browser.get(f"{api.base_url}/docs")
+    first("#operations-cluster-cluster .opblock-summary-control").click()
+    first(".try-out__btn").click()
+    Select(first(".body-param-content-type select")).select_by_value("multipart/form-data")
+    first("tr[data-property-name=data] input[type=file]").send_keys(
+        str(ROOT / "examples/customers.csv")
+    )
+    first("button.execute").click()
+    answer = first(".live-responses-table tbody tr")
+    assert answer.text.startswith("200"), answer.text[:300]

@@ -6,15 +6,17 @@ from functools import cache, partial
 from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
+from app.api.access import Access
 from app.api.endpoint import handle, handle_job
 from app.api.middleware import RequestMiddleware
-from app.api.openapi import document
+from app.api.openapi import RESPONSE_HEADERS, document
 from app.api.operations import JOB_OPERATIONS, OPERATIONS
 from app.api.probes import PROBES
 from app.api.problems import problem
@@ -48,25 +50,34 @@ async def _no_route(request: Request, error: Exception) -> Response:
             f"This route does not take {request.method[:20]}. /docs lists them all.",
         )
     )
+    path = request.scope["path"].removeprefix(request.scope["root_path"])
     routes = [route for route in request.app.routes if isinstance(route, Route)]
-    allowed = (
-        route.methods or () for route in routes if route.path_regex.match(request.scope["path"])
-    )
+    allowed = (route.methods or () for route in routes if route.path_regex.match(path))
     reply.headers["allow"] = ", ".join(sorted(set[str]().union(*allowed)))
     return reply
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
     chosen = settings or Settings()
+    access = Access(chosen)
+    if any(
+        op.path.startswith(f"{chosen.root_path}/")
+        for op in (*OPERATIONS, *JOB_OPERATIONS)
+        if chosen.root_path
+    ):
+        raise ValueError("KINDRED_ROOT_PATH cannot be told from a route that begins like it")
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        app.state.server = Server(chosen)
+        app.state.server = Server(chosen, access)
         yield
         await app.state.server.drain()
 
     app: FastAPI = FastAPIOffline(
-        title="Kindred", lifespan=lifespan, redoc_url=None, telemetry=_NO_TELEMETRY
+        title="Kindred",
+        lifespan=lifespan,
+        redoc_url=None,
+        telemetry=_NO_TELEMETRY,
     )
     built_in = list(app.router.routes)
     app.router.routes.clear()
@@ -85,6 +96,16 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.router.routes += built_in
     app.add_exception_handler(HTTPException, _no_route)
     public = {*_PAGES, *(probe.path for probe in PROBES if probe.public)}
-    app.add_middleware(RequestMiddleware, settings=chosen, public_paths=public)
+    app.add_middleware(
+        RequestMiddleware, access=access, root_path=chosen.root_path, public_paths=public
+    )
+    if chosen.origins():  # outermost, since a browser's preflight carries no key
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=chosen.origins(),
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=list(RESPONSE_HEADERS),
+        )
     app.openapi = cache(document)  # type: ignore[method-assign]
     return app

@@ -6,39 +6,45 @@ from functools import partial
 
 from fastapi import Request, Response
 
+from app.api.access import is_next_door, read_only
 from app.api.execution.background import as_job, ended
 from app.api.execution.scheduling import DEFAULT_TIMEOUT, parse_if_small, run_for_caller, run_lookup
 from app.api.execution.work import Work
 from app.api.operations import JobOperation, Operation
 from app.api.problems import problem_for
-from app.api.reply import PIECE_BYTES, PacedReply, Reply
+from app.api.reply import PIECE_BYTES, PacedReply, Reply, gzipped
 from app.api.request.info import RequestInfo
+from app.api.request.negotiation import accepts_gzip, preferred_format
 from app.api.request.receiving import receive
 from app.api.server import Server
 from app.errors import KindredError
 from app.reports.render import Rendered
 from app.runtime.ticket import Ticket
 
-_QUALITY = re.compile(r";\s*q=([01](?:\.[0-9]*)?)")
+_LEAST_GZIPPED = 2048  # bytes; less takes about one packet anyway
+_TEXT_TYPES = ("text/", "application/json", "application/sql")
 _WAIT = re.compile(r"\bwait\s*=\s*(\d{1,9})", re.ASCII | re.IGNORECASE)  # RFC 7240
 
 
 async def handle(operation: Operation, request: Request) -> Response:
     server, info = _enter(operation, request)
     ticket = server.ticket(info.owner, DEFAULT_TIMEOUT)
-    return await _reply(server, ticket, _answer(operation, request, server, info, ticket))
+    return await _reply(server, info, ticket, _answer(operation, request, server, info, ticket))
 
 
 async def _answer(
     operation: Operation, request: Request, server: Server, info: RequestInfo, ticket: Ticket
 ) -> Rendered:
+    if not (info.may_change or operation.may_only_read):
+        raise read_only()
     work = Work(
         server,
         operation,
         await receive(request, info.headers, server, ticket),
         server.registry(info.owner),
-        request.path_params.get("id", ""),
-        _preferred(info.headers.get(b"accept", "")),
+        info.key,
+        preferred_format(info.headers.get(b"accept", ""), operation.options.formats),
+        info.may_change,
         info.headers.get(b"if-match"),
         ticket.context,
     )
@@ -56,15 +62,20 @@ async def handle_job(operation: JobOperation, request: Request) -> Response:
     ticket = server.ticket(info.owner, DEFAULT_TIMEOUT)
 
     async def answer() -> Rendered:
-        job = await server.run_io(server.jobs.find, info.owner, request.path_params["id"])
+        if operation.method != "GET" and not info.may_change:
+            raise read_only()
+        job = await server.run_io(server.jobs.find, info.owner, info.key)
+        info.job_id = job.id
         if operation.may_wait and (wait := _WAIT.search(info.headers.get(b"prefer", ""))):
             job = await ended(server, job, request, min(int(wait[1]), DEFAULT_TIMEOUT))
         return await run_lookup(server, ticket, partial(operation.run, server.jobs, job))
 
-    return await _reply(server, ticket, answer())
+    return await _reply(server, info, ticket, answer())
 
 
-async def _reply(server: Server, ticket: Ticket, answer: Awaitable[Rendered]) -> Reply:
+async def _reply(
+    server: Server, info: RequestInfo, ticket: Ticket, answer: Awaitable[Rendered]
+) -> Reply:
     """Wait for an answer. A large one counts as the team's memory until it has been sent."""
     try:
         rendered = await answer
@@ -72,21 +83,23 @@ async def _reply(server: Server, ticket: Ticket, answer: Awaitable[Rendered]) ->
         return Reply(problem_for(error))
     finally:
         server.admission.release(ticket)
-    if rendered.size <= PIECE_BYTES:
-        return Reply(rendered)
-    return PacedReply(rendered, server.admission, server.ticket(ticket.team, DEFAULT_TIMEOUT))
+    size = rendered.size
+    gzip = size >= _LEAST_GZIPPED and rendered.status < 400 and _gzip_pays(rendered, info)
+    if size <= PIECE_BYTES:
+        return Reply(gzipped(rendered) if gzip else rendered)
+    return PacedReply(rendered, gzip, server.admission, server.ticket(ticket.team, DEFAULT_TIMEOUT))
+
+
+def _gzip_pays(rendered: Rendered, info: RequestInfo) -> bool:
+    """Text shrinks to a third or so. Within one machine that saves less time than it takes."""
+    return (
+        accepts_gzip(info.headers.get(b"accept-encoding", ""))
+        and rendered.headers["content-type"].startswith(_TEXT_TYPES)
+        and not is_next_door(info.headers, info.address)
+    )
 
 
 def _enter(operation: Operation | JobOperation, request: Request) -> tuple[Server, RequestInfo]:
     info = RequestInfo.of(request.scope)
-    info.route = f"{operation.method} {operation.path}"
+    info.route, info.key = f"{operation.method} {operation.path}", request.path_params.get("id", "")
     return request.scope["app"].state.server, info
-
-
-def _preferred(accept: str) -> str:
-    """Pick the first media type of the highest quality."""
-
-    def quality(item: str) -> float:
-        return float(found[1]) if (found := _QUALITY.search(item)) else 1.0
-
-    return max(accept.lower().split(","), key=quality).partition(";")[0].strip()

@@ -14,11 +14,10 @@ from app.api.reply import Reply
 from app.api.request.info import RequestInfo
 from app.api.telemetry import log_fault
 from app.errors import Unauthorized
-from app.settings import Settings
 
 _PUBLIC_FOLDERS = ("/static-offline-docs/", "/static/")  # of pages that hold no data
 _REQUEST_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
-_LISTS = {b"accept", b"content-encoding", b"if-match", b"prefer"}
+_LISTS = {b"accept", b"accept-encoding", b"content-encoding", b"if-match", b"prefer"}
 
 
 def _by_name(lines: Iterable[tuple[bytes, bytes]]) -> dict[bytes, str]:
@@ -30,11 +29,22 @@ def _by_name(lines: Iterable[tuple[bytes, bytes]]) -> dict[bytes, str]:
     return headers
 
 
+def _path_within_root(scope: Scope, configured: str) -> str:
+    """A proxy may pass its prefix on or take it off. Routing expects the path to have it."""
+    root = scope["root_path"] = configured or scope.get("root_path", "")
+    if root and not scope["path"].startswith(f"{root}/"):
+        scope["path"] = root + scope["path"]
+    return str(scope["path"][len(root) :])
+
+
 class RequestMiddleware:
     """Plain ASGI, because FastAPI's middleware decorator hides a client's disconnection."""
 
-    def __init__(self, app: ASGIApp, settings: Settings, public_paths: Collection[str]) -> None:
-        self._app, self._access, self._public = app, Access(settings), public_paths
+    def __init__(
+        self, app: ASGIApp, access: Access, root_path: str, public_paths: Collection[str]
+    ) -> None:
+        self._app, self._access, self._public = app, access, public_paths
+        self._root_path = root_path
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -44,7 +54,8 @@ class RequestMiddleware:
         headers = _by_name(scope["headers"])
         given = headers.get(b"x-request-id", "")
         request_id = given if _REQUEST_ID.fullmatch(given) else secrets.token_hex(8)
-        info = scope["kindred"] = RequestInfo(headers, request_id)
+        address = scope["client"][0] if scope.get("client") else None
+        info = scope["kindred"] = RequestInfo(headers, request_id, address)
 
         async def send_marked(message: Message) -> None:
             nonlocal status
@@ -58,10 +69,9 @@ class RequestMiddleware:
             await send(message)
 
         try:
-            if scope["path"] not in self._public and not scope["path"].startswith(_PUBLIC_FOLDERS):
-                info.team = self._access.team_of(
-                    headers, scope["client"][0] if scope.get("client") else None
-                )
+            path = _path_within_root(scope, self._root_path)
+            if path not in self._public and not path.startswith(_PUBLIC_FOLDERS):
+                info.caller = self._access.caller_of(headers, address)
             await self._app(scope, receive, send_marked)
         except Unauthorized as error:
             await Reply(problem_for(error))(scope, receive, send_marked)

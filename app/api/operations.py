@@ -18,6 +18,7 @@ from app.schemas.compare_inits import CompareOptions, CompareResponse
 from app.schemas.cross_validate import CrossValidateOptions, CrossValidateResponse
 from app.schemas.datasets import DatasetDescription
 from app.schemas.models import (
+    ExportOptions,
     ListOptions,
     ModelDescription,
     ModelList,
@@ -30,7 +31,7 @@ from app.schemas.models import (
 )
 from app.schemas.neighbors import NeighborsOptions, NeighborsResponse
 from app.schemas.outliers import OutliersOptions, OutliersResponse
-from app.schemas.status import JobDescription
+from app.schemas.status import JobDescription, JobList, JobListOptions
 from app.services import datasets, models
 from app.services.call import Call
 from app.services.classify.route import classify
@@ -58,15 +59,19 @@ class Operation:
     example: dict[str, Any] = field(default_factory=dict)
     status: int = 200
     may_run_inline: bool = False  # on the event loop, if the model in its path makes it tiny
+    may_predict: bool = False  # its options then tell whether that is all it does
     keeps_upload: bool = False  # it needs the bytes that held `data`, as they came
     takes_model_file: bool = False
     gives_model_file: bool = False
 
     @cached_property
-    def formats(self) -> dict[str, str]:
-        """The values of `format` other than JSON, by their media type."""
-        names = self.options.formats
-        return {f"text/{name}": name for name in names if name != "json"}
+    def formats(self) -> list[str]:
+        """The values of `format` other than JSON."""
+        return [name for name in self.options.formats if name != "json"]
+
+    @property
+    def may_only_read(self) -> bool:
+        return self.method == "GET" or self.may_predict
 
 
 @dataclass(frozen=True)
@@ -105,6 +110,7 @@ OPERATIONS = (
     Operation(
         "POST", "/classify", "Predict from the nearest labelled rows", classify,
         ClassifyOptions, ClassifyResponse, ("data", "queries"), {**_LABELLED, "queries": [[1, 1]]},
+        may_predict=True,
     ),
     Operation(
         "POST", "/cross-validate", "Score a grid of models on held-out rows", cross_validate,
@@ -117,6 +123,7 @@ OPERATIONS = (
     Operation(
         "POST", "/models/{id}/predict", "Apply a model to new rows", models.predict,
         PredictOptions, PredictResponse, ("data",), {"data": [[1, 0], [8, 1]]}, may_run_inline=True,
+        may_predict=True,
     ),
     Operation(
         "POST", "/models/{id}/update", "Add new rows to a copy of a model", models.update_model,
@@ -128,7 +135,10 @@ OPERATIONS = (
         "PUT", "/models/{id}/name", "Give a model a name: promote it, or roll back to it", models.name_model,
         NameOptions, ModelSummary, example={"name": "segments"},
     ),
-    Operation("GET", "/models/{id}/export", "Download a model as one file", models.export_model, gives_model_file=True),
+    Operation(
+        "GET", "/models/{id}/export", "Download a model as one file, or as SQL", models.export_model,
+        ExportOptions, gives_model_file=True,
+    ),
     Operation(
         "POST", "/models", "Register a model from its file", models.import_model,
         Naming, ModelDescription, ("data",), status=201, takes_model_file=True,
@@ -141,4 +151,5 @@ OPERATIONS = (
     ),
     Operation("GET", "/datasets/{id}", "See how a data set was read", datasets.describe_dataset, Options, DatasetDescription),
     Operation("DELETE", "/datasets/{id}", "Delete a data set", datasets.delete_dataset, status=204),
+    Operation("GET", "/jobs", "List jobs", routes.list_jobs, JobListOptions, JobList),
 )  # fmt: skip

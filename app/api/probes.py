@@ -39,7 +39,9 @@ def ready(server: Server) -> Rendered:
     if server.failure is not None:
         return problem_for(server.failure)
     if not server.warm:
-        detail = "The kernels are being compiled, which happens once for each machine."
+        done, total = server.compiled
+        detail = f"{done} of {total} kernels have been compiled, which is needed only once."
+        detail = detail if total else "The kernels are being loaded."
         return problem(503, "warming_up", detail)
     if (fault := server.store.watch.fault) is not None:
         return problem(503, "store_unavailable", fault)

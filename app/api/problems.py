@@ -2,6 +2,7 @@
 
 from http import HTTPStatus
 
+import orjson
 from polars.exceptions import PanicException
 
 from app import errors
@@ -12,7 +13,9 @@ from app.schemas.common import Problem
 STATUSES: dict[type[errors.KindredError], int] = {
     errors.Unreadable: 400,
     errors.Unauthorized: 401,
+    errors.Forbidden: 403,
     errors.NotFound: 404,
+    errors.NotAcceptable: 406,
     errors.Conflict: 409,
     errors.Stale: 412,
     errors.TooLarge: 413,
@@ -41,6 +44,10 @@ def problem(status: int, code: str, detail: str) -> Rendered:
 
 def problem_for(error: errors.KindredError) -> Rendered:
     return problem(STATUSES[type(error)], error.code, error.detail)
+
+
+def code_of(answer: Rendered) -> str | None:
+    return str(orjson.loads(answer.chunks[0])["code"]) if answer.status >= 400 else None
 
 
 FAULTS = (Exception, PanicException)  # A panic in Polars is no `Exception`.

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -10,10 +11,12 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from app import __version__
+from app.api.access import Access
 from app.api.problems import SHUTTING_DOWN
 from app.api.telemetry import Telemetry, log, log_fault
 from app.engine.context import Context, Value
-from app.engine.kernels.jit import compile_all
+from app.engine.kernels.build.loading import WORKER_BYTES, compile_all
 from app.engine.workers import Workers
 from app.errors import NotReady
 from app.jobs.manager import JobManager
@@ -25,7 +28,7 @@ from app.runtime.overrun import OverrunGuard
 from app.runtime.quota import cpu_quota, memory_budget
 from app.runtime.ticket import Ticket
 from app.services.drift import DriftWatch
-from app.settings import Settings
+from app.settings import Settings, unknown_variables
 from app.sources.places import Roots
 from app.sources.runner import Sources
 from app.store.locations import IN_MEMORY
@@ -33,25 +36,29 @@ from app.store.store import Store
 
 _HEARTBEAT_SECONDS = 0.2
 _TURN_SECONDS = 0.025  # between looks at deadlines, at memory, and at whose turn it is
+_FILE_SECONDS = 1.0  # between looks at the file of keys, and between copies of the metrics
 _IO_THREADS = 32  # Writers that wait for the store must leave some to the look-ups.
 _COLD = NotReady("warm_up_failed", "The kernels could not be compiled. The log has the cause.")
 
 
 class Server:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, access: Access) -> None:
         self.settings = settings
+        for message in unknown_variables(os.environ):
+            log(level="warning", event="unknown_setting", message=message)
         threads, memory = settings.threads or cpu_quota(), settings.memory_bytes or memory_budget()
         self.workers = Workers(threads)
         # Paused work keeps its thread. Admission bounds how many there are, and how many run.
         self.pool = ThreadPoolExecutor(sys.maxsize, thread_name_prefix="kindred-request")
         self.io_pool = ThreadPoolExecutor(_IO_THREADS, thread_name_prefix="kindred-io")
         location, most = settings.store.get_secret_value(), settings.store_max_bytes
-        teams = set(settings.teams_by_key().values())
+        teams = access.teams
         self.admission = Admission(self.workers, memory - memory // 4, settings.max_queue, teams)
         self._guard: OverrunGuard | None = None
         self._warming: Future[None] = Future()
+        self.compiled = 0, 0  # kernels, of how many, while they are being compiled
         # A daemon, so that a stop need not wait for the compiler.
-        threading.Thread(target=self._warm_up, args=(memory,), daemon=True).start()
+        threading.Thread(target=self._warm_up, args=(threads, memory), daemon=True).start()
         # A quarter of the memory is for models, half of that for a store that lives in memory.
         held = memory // 8 if location == IN_MEMORY else 0
         self.store = Store(location, min(most, held or most), teams, settings.ttl_seconds)
@@ -76,11 +83,17 @@ class Server:
         self.store.repeat(self.jobs.beat, _HEARTBEAT_SECONDS)
         self.store.repeat(self._keep_watch, _TURN_SECONDS)
         self.store.repeat(self._watch_memory, _TURN_SECONDS)
+        if settings.api_keys_file is not None:
+            self.store.repeat(access.reread, _FILE_SECONDS)
+        if self.telemetry.workers is not None:
+            self.store.repeat(self.telemetry.publish, _FILE_SECONDS)
 
-    def _warm_up(self, memory: int) -> None:
+    def _warm_up(self, threads: int, memory: int) -> None:
         try:
             compile_all(
-                lambda name: log(level="warning", event="kernel_cache_unusable", kernel=name)
+                min(threads, memory // WORKER_BYTES),
+                self._note_progress,
+                lambda name: log(level="warning", event="kernel_cache_unusable", kernel=name),
             )
             threadpool_limits(1)  # our own threads share the work out, in pieces that never vary
             sys.setswitchinterval(
@@ -96,6 +109,11 @@ class Server:
             self._warming.set_exception(_COLD)
         else:
             self._warming.set_result(None)
+            log(level="info", event="ready", version=__version__)
+
+    def _note_progress(self, done: int, total: int) -> None:
+        self.compiled = done, total
+        log(level="info", event="compiling", message=f"{done} of {total} kernels, needed only once")
 
     @property
     def warm(self) -> bool:
@@ -127,7 +145,10 @@ class Server:
         self.admission.tick()
         if (fault := self.store.watch.fault) != self._store_fault:
             self._store_fault = fault
-            log(level="warning", event="store_unavailable" if fault else "store_available")
+            if fault is None:
+                log(level="info", event="store_available")
+            else:
+                log(level="error", event="store_unavailable", cause=self.store.watch.cause or fault)
 
     async def drain(self) -> None:
         """Give jobs `drain_seconds` to finish, and mark the rest as failed, to be sent again."""
@@ -141,3 +162,5 @@ class Server:
         for pool in (self.pool, self.io_pool, self.workers.pool):
             await asyncio.to_thread(pool.shutdown)
         self.store.close()
+        if self.telemetry.workers is not None:
+            self.telemetry.workers.close()

@@ -1,6 +1,7 @@
 """Metrics and logs. Neither holds a key, a name, an option or a cell."""
 
 import logging
+import re
 import sys
 import time
 import traceback
@@ -19,9 +20,13 @@ from prometheus_client import (
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from app.api.problems import code_of
 from app.api.request.info import RequestInfo
+from app.api.worker_metrics import WorkerMetrics
 from app.services.drift import DriftWatch
+from app.store.entries import ID
 
+_TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-")  # W3C Trace Context
 _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300)
 
 
@@ -87,6 +92,10 @@ class Telemetry:
             buckets=_BUCKETS,
             registry=self._registry,
         )
+        self._jobs = Counter(
+            "kindred_jobs", "Jobs that ended", ("route", "result"), registry=self._registry
+        )
+        self.workers = WorkerMetrics.if_among_workers()
         self._counter, self._histogram = cache(self._requests.labels), cache(self._seconds.labels)
         for name, read in gauges.items():
             Gauge(
@@ -97,15 +106,48 @@ class Telemetry:
         self._counter(info.route, status).inc()
         self._histogram(info.route).observe(seconds)
         if info.logged:
-            log(
-                level="info",
-                event="request",
-                request_id=info.request_id,
-                team=info.team,
-                route=info.route,
-                status=status,
-                seconds=round(seconds, 5),
-            )
+            _log_outcome("request", info, status, seconds)
+
+    def record_job(self, info: RequestInfo, seconds: float) -> None:
+        """Count a job that has ended. One without an answer was cancelled."""
+        status = None if info.answer is None else info.answer.status
+        result = "cancelled" if status is None else "failed" if status >= 400 else "succeeded"
+        self._jobs.labels(info.route, result).inc()
+        _log_outcome("job", info, status, seconds, result=result)
+
+    def publish(self) -> None:
+        if self.workers is not None:
+            self.workers.publish(generate_latest(self._registry))
 
     def exposition(self) -> bytes:
-        return generate_latest(self._registry)
+        own = generate_latest(self._registry)
+        return own if self.workers is None else self.workers.of_all(own)
+
+
+def _log_outcome(
+    event: str, info: RequestInfo, status: int | None, seconds: float, **more: str | None
+) -> None:
+    code = None if info.answer is None else code_of(info.answer)
+    model_id = None if info.answer is None else info.answer.headers.get("kindred-model-id")
+    if model_id is None and info.key.startswith("m_") and ID.fullmatch(info.key):
+        model_id = info.key
+    trace = _TRACEPARENT.match(info.headers.get(b"traceparent", ""))
+    more |= {
+        "code": code,
+        "model_id": model_id,
+        "job_id": info.job_id,
+        "trace_id": trace and trace[1],
+    }
+    level = "warning" if event == "job" and code else "info"
+    if status is not None and status >= 500:
+        level = "warning" if status == 503 else "error"  # A 503 asks the caller to try again.
+    log(
+        level=level,
+        event=event,
+        request_id=info.request_id,
+        team=None if info.caller is None else info.caller.team,
+        route=info.route,
+        status=status,
+        seconds=round(seconds, 5),
+        **{name: value for name, value in more.items() if value is not None},
+    )

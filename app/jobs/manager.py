@@ -49,6 +49,7 @@ class JobManager:
     def __init__(self, store: Store, ttl_seconds: float) -> None:
         self._store, self._ttl = store, ttl_seconds
         self.own: dict[str, Context] = {}
+        self.is_abandoning = False
 
     def earlier(self, retry: RetryKey) -> Job | None:
         """Find the job that the same `Idempotency-Key` began."""
@@ -102,6 +103,7 @@ class JobManager:
             context.cancel()
 
     def abandon(self) -> None:
+        self.is_abandoning = True
         for key in list(self.own):
             with suppress(KindredError):  # with no more heartbeats it is reported as failed anyway
                 self._store.jobs.give_up(key, "failed", LOST)

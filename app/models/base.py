@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
+from app import __version__
 from app.engine.arrays import Data
 from app.engine.context import Context
 from app.engine.drift import Usual
@@ -28,8 +29,12 @@ class Prediction(Result, ABC):
         """Give the values of each of the model's `output_columns`, by name."""
 
     @abstractmethod
-    def csv_columns(self) -> dict[str, ByRow]:
-        """Give the columns that a CSV answer adds to the caller's own."""
+    def flat_columns(self) -> dict[str, ByRow]:
+        """Give the results as columns of single values, for CSV, Parquet and Arrow."""
+
+    @abstractmethod
+    def main_result(self) -> ByRow:
+        """Give the one result that stands for all, for npy."""
 
     def name_rows(self, ids: RowIds) -> None:
         """Add ids to whatever it says of single rows."""
@@ -83,6 +88,7 @@ class Model(ABC):
     n_rows: int
     k: int
     usual: Usual | None = None  # what the rows of its fit looked like
+    release: str = __version__  # of Kindred, that fitted it
 
     def remembering(self, rows: Data, context: Context) -> Self:
         return replace(self, usual=Usual.of(rows, context))
@@ -115,6 +121,14 @@ class Model(ABC):
     def details(self) -> Mapping[str, Any]:
         """Describe what was fitted, for GET /models/{id}."""
         return self.parts().facts
+
+    def as_sql(self, table: str, columns: Sequence[str] | None) -> str:
+        """Write one SELECT that adds this model's result to every row of a table."""
+        raise Unusable(
+            "invalid_option",
+            f"Only a k-means model can be written as SQL, and this one's kind is {quoted(self.kind)}. "
+            "Fit with `algorithm=kmeans`, or predict with `format=parquet` and load that.",
+        )
 
     def searching(self, search: Search) -> Self:
         """Give the model as it answers under these options, which only a kind that searches takes."""

@@ -70,7 +70,10 @@ class ClusterPrediction(Prediction):
             "memberships": self.memberships,
         }
 
-    def csv_columns(self) -> dict[str, ByRow]:
+    def main_result(self) -> ByRow:
+        return self.labels.fill_null(-1) if isinstance(self.labels, pl.Series) else self.labels
+
+    def flat_columns(self) -> dict[str, ByRow]:
         assert self.distances is not None
         columns = {"cluster": self.labels, "distance": self.distances}
         by_cluster = {"center_distance": self.center_distances, "membership": self.memberships}

@@ -20,6 +20,7 @@ from app.models.parts import COORDINATE, NO_OTHER_FIELDS, PartReader, Parts, che
 from app.results import Cell
 from app.tables.preparation.plan import ColumnRole, Feature, Plan, Steps
 
+_FIRST_RELEASE = "0.1.0"  # whose files do not name it
 _ID_BYTES = 64  # of an id as a Python object, besides its letters
 _LAST_POSITION = 10**6  # far past the limit on columns
 
@@ -50,6 +51,7 @@ class _IncrementHeader(TypedDict):
 class _Header(_IncrementHeader):
     kind: str
     plan: _Plan
+    release: NotRequired[Annotated[str, Field(pattern=r"^[\w.+!-]{1,40}$")]]
 
 
 def _contents(model: Model) -> tuple[dict[str, Any], Parts]:
@@ -57,6 +59,7 @@ def _contents(model: Model) -> tuple[dict[str, Any], Parts]:
     parts, plan = model.parts(), model.plan
     header = {
         "kind": model.kind,
+        "release": model.release,
         "plan": {name: getattr(plan, name) for name in _Plan.__annotations__},
         "facts": parts.facts,
         "ids": None,
@@ -137,6 +140,7 @@ def _build(header: _Header, parts: Parts) -> Model:
     model = class_of(header["kind"], parts.facts).from_parts(
         Plan(steps=steps, **header["plan"]), reader
     )
+    model = replace(model, release=header.get("release", _FIRST_RELEASE))
     if reader.has("usual_edges"):  # not in version 1
         reader.sizes["g"] = N_EDGES
         usual = Usual(

@@ -16,6 +16,7 @@ from app.engine.points import Points
 from app.models.base import NewRows
 from app.models.clusters import ClusterModel
 from app.models.container import Arrays
+from app.models.kmeans_sql import nearest_center_query
 from app.models.parts import COORDINATE, Facts, PartReader, Parts, require
 from app.tables.per_row import sample_weights
 
@@ -32,6 +33,9 @@ class KMeansModel(ClusterModel[Centers]):
     @staticmethod
     def _read_shape(centers: Matrix, reader: PartReader) -> Centers:
         return Centers(centers)
+
+    def as_sql(self, table: str, columns: Sequence[str] | None) -> str:
+        return nearest_center_query(self.plan, self.shape.centers, self.numbers, table, columns)
 
     def increment(self, rows: NewRows, context: Context) -> Parts:
         """Move each centre to the mean of what it held and the new rows that are nearest to it."""

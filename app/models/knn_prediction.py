@@ -53,7 +53,10 @@ class KnnPrediction(Prediction):
             "probabilities": self.probabilities,
         }
 
-    def csv_columns(self) -> dict[str, ByRow]:
+    def main_result(self) -> ByRow:
+        return self.predictions
+
+    def flat_columns(self) -> dict[str, ByRow]:
         columns = {"prediction": self.predictions}
         if self._probability is not None:
             columns["probability"] = self._probability

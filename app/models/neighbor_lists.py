@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated
 
+import numpy as np
 import polars as pl
 
 from app.models.base import Prediction
@@ -30,7 +31,13 @@ class NeighborLists(Prediction):
             "neighbor_ids": self.neighbor_ids,
         }
 
-    def csv_columns(self) -> dict[str, ByRow]:
+    def main_result(self) -> ByRow:
+        """Give k positions for each query, with -1 where it has fewer neighbours."""
+        lists = as_lists(self.neighbors).cast(pl.List(pl.Int64)).list
+        ranks = (lists.get(rank, null_on_oob=True).fill_null(-1) for rank in range(self._k))
+        return np.column_stack([rank.to_numpy() for rank in ranks])
+
+    def flat_columns(self) -> dict[str, ByRow]:
         """Give each rank a column for the neighbour, by id if there are any, and one for its distance."""
         names = self.neighbors if self.neighbor_ids is None else self.neighbor_ids
         lists = {"neighbor": as_lists(names), "distance": as_lists(self.distances)}

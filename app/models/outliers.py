@@ -40,9 +40,12 @@ class OutlierPrediction(Prediction):
             explanation["id"] = name
 
     def output_values(self) -> Mapping[str, ByRow]:
-        return self.csv_columns()
+        return self.flat_columns()
 
-    def csv_columns(self) -> dict[str, ByRow]:
+    def main_result(self) -> ByRow:
+        return self.scores
+
+    def flat_columns(self) -> dict[str, ByRow]:
         places = pl.Series(dtype=pl.Int64).extend_constant(None, len(self.scores))
         places = places.scatter(self.outliers, np.arange(len(self.outliers)))
         reasons = pl.Series([each["reason"] for each in self.explanations], dtype=pl.String)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from app.engine.context import Context
-from app.services.answer import CsvTable
+from app.services.answer import ResultTable
 from app.tables.formats.rows import as_text
 from app.tables.table import RESULT_PREFIX, Style, size_as_text, written_out
 
@@ -18,7 +18,7 @@ _RUNNABLE = r"^'*\s*[-=+@\t\r]"
 _SIGNED_NUMBER = r"^\s*[-+][\d.,\s'$€£¥₹%]*(?:[eE][-+]?\d+)?\s*$"
 
 
-def csv_chunks(csv: CsvTable, context: Context) -> list[bytes]:
+def csv_chunks(csv: ResultTable, context: Context) -> list[bytes]:
     table = csv.table
     style = table.style if table else Style()
     index = {} if table is None or table.index is None else {"index": table.index}

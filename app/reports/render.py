@@ -1,16 +1,33 @@
 """An answer as the bytes that go back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from app.engine.context import Context
+from app.reports.binary_view import arrow_chunks, npy_chunks, parquet_chunks
 from app.reports.csv_view import csv_chunks
 from app.reports.json_view import json_chunks
 from app.results import Result
 from app.schemas.common import AboutModel, WithWarnings
-from app.services.answer import Answer, ModelFile
+from app.services.answer import Answer, ModelFile, ResultTable
 
 Outcome = Answer[Result] | ModelFile | None  # of a use case
+MEDIA_TYPES = {
+    "json": "application/json",
+    "csv": "text/csv",
+    "html": "text/html",
+    "parquet": "application/vnd.apache.parquet",
+    "arrow": "application/vnd.apache.arrow.file",
+    "npy": "application/x-npy",
+    "kindred": "application/octet-stream",
+    "sql": "application/sql",
+}
+_TABLE_WRITERS: dict[str, Callable[[ResultTable, Context], Sequence[bytes | memoryview]]] = {
+    "csv": csv_chunks,
+    "parquet": parquet_chunks,
+    "arrow": arrow_chunks,
+    "npy": npy_chunks,
+}
 _DRAWING_BYTES = 1 << 23  # A report shows samples and first rows, so its size is bounded.
 
 
@@ -35,8 +52,8 @@ def render(outcome: Outcome, status: int, view: str, context: Context) -> Render
         return Rendered(status, {}, [])
     if isinstance(outcome, ModelFile):
         headers = {
-            "content-type": "application/octet-stream",
-            "content-disposition": f'attachment; filename="{outcome.model_id}.kindred"',
+            "content-type": _content_type(outcome.format),
+            "content-disposition": f'attachment; filename="{outcome.model_id}.{outcome.format}"',
             "kindred-model-id": outcome.model_id,
         }
         return Rendered(status, headers, outcome.pieces)
@@ -45,16 +62,20 @@ def render(outcome: Outcome, status: int, view: str, context: Context) -> Render
         from app.reports.html import POLICY, html_report  # Matplotlib is slow to import
 
         context.reserve(_DRAWING_BYTES)
-        headers |= {"content-type": "text/html; charset=utf-8", "content-security-policy": POLICY}
+        headers |= {"content-type": _content_type(view), "content-security-policy": POLICY}
         return Rendered(status, headers, [html_report(outcome)])
-    if view == "csv" and outcome.csv is not None:
-        headers["content-type"] = "text/csv; charset=utf-8"
-        return Rendered(status, headers, csv_chunks(outcome.csv, context))
+    if view in _TABLE_WRITERS and outcome.table is not None:
+        headers["content-type"] = _content_type(view)
+        return Rendered(status, headers, _TABLE_WRITERS[view](outcome.table, context))
     return as_json(outcome.result, status, headers)
 
 
+def _content_type(view: str) -> str:
+    return MEDIA_TYPES[view] + ("; charset=utf-8" if view in ("csv", "html", "sql") else "")
+
+
 def _headers_of(result: Result) -> dict[str, str]:
-    """Repeat what a caller who asked for CSV or HTML could not otherwise read."""
+    """Repeat what a caller who did not ask for JSON could not otherwise read."""
     headers = {}
     if isinstance(result, AboutModel) and result.model_id is not None:
         headers["kindred-model-id"] = result.model_id

@@ -25,7 +25,7 @@ class Admission:
         self, workers: Workers, memory: int, max_queue: int, teams: Collection[str]
     ) -> None:
         self._workers, slots = workers, workers.threads
-        self._slots, self._places, self._n_teams = slots, slots + max_queue, max(len(teams), 1)
+        self._slots, self._places, self._teams = slots, slots + max_queue, teams
         self.work = Budget(memory * 3 // 4, memory // 12, teams)
         self._bodies = Budget(memory // 8, memory // 24, teams)
         self.tickets: list[Ticket] = []  # whose work has not ended, in order of arrival
@@ -100,7 +100,8 @@ class Admission:
         with self._lock:
             if len(self.tickets) >= self._places + ticket.express:
                 own = sum(other.team == ticket.team for other in self.tickets)
-                if own * self._n_teams >= self._places:  # A team always has its share of places.
+                # A team always has its share of places.
+                if own * max(len(self._teams), 1) >= self._places:
                     raise busy("its queue is full")
             ticket.wanted = max(ticket.wanted, min(memory, max(self.largest // 2, ticket.body)))
             self._transfers.discard(ticket)

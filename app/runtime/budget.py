@@ -12,7 +12,6 @@ class Pool:
 
     def __init__(self, capacity: int, teams: Collection[str]) -> None:
         self.capacity, self._teams = capacity, teams
-        self._share = capacity // (2 * max(len(teams), 1))
         self.held: Counter[str] = Counter()
 
     @property
@@ -22,7 +21,8 @@ class Pool:
     def kept_from(self, team: str) -> int:
         """Count the bytes of the other teams' shares that they do not use."""
         others = (other for other in self._teams if other != team)
-        return sum(max(self._share - self.held[other], 0) for other in others)
+        share = self.capacity // (2 * max(len(self._teams), 1))
+        return sum(max(share - self.held[other], 0) for other in others)
 
 
 @dataclass(eq=False)

@@ -4,36 +4,54 @@ import math
 import os
 from pathlib import Path
 
-_CGROUP = Path("/sys/fs/cgroup")
+import psutil
+
+_CGROUPS, _MEMBERSHIPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _AT_REST = 400 << 20
+
+
+def _text(file: Path) -> str:
+    return file.read_text() if os.access(file, os.R_OK) else ""
 
 
 def _numbers(*files: Path) -> list[int]:
     """The positive whole numbers in these files. `max` and -1 mean no limit."""
-    words = [
-        word for file in files if os.access(file, os.R_OK) for word in file.read_text().split()
-    ]
-    return [int(word) for word in words if word.isdigit()]
+    return [int(word) for file in files for word in _text(file).split() if word.isdigit()]
 
 
-def cpu_quota(cgroup: Path = _CGROUP) -> int:
+def _groups(controller: str, root: Path, memberships: Path) -> list[Path]:
+    """List this process's control groups and all above them, since the limits of each apply.
+
+    A container sees its own as the root. A service of systemd lies further down.
+    """
+    groups = [root, root / controller]
+    for line in _text(memberships).splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):  # version 2, or version 1
+            own = Path(path.lstrip("/"))
+            groups += [root / (controllers and controller) / each for each in (own, *own.parents)]
+    return groups
+
+
+def cpu_quota(root: Path = _CGROUPS, memberships: Path = _MEMBERSHIPS) -> int:
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
-    version_1 = (cgroup / "cpu/cpu.cfs_quota_us", cgroup / "cpu/cpu.cfs_period_us")
-    match _numbers(cgroup / "cpu.max") or _numbers(*version_1):
-        case [quota, period]:
-            return min(cores, math.ceil(quota / period))
+    for group in _groups("cpu", root, memberships):
+        match _numbers(group / "cpu.max", group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us"):
+            case [quota, period]:
+                cores = min(cores, math.ceil(quota / period))
     return cores
 
 
-def memory_budget(cgroup: Path = _CGROUP) -> int:
+def memory_budget(root: Path = _CGROUPS, memberships: Path = _MEMBERSHIPS) -> int:
     """What work and held models may use: most of what the process itself leaves of the quota."""
-    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    quota = min(
-        [physical, *_numbers(cgroup / "memory.max", cgroup / "memory/memory.limit_in_bytes")]
-    )
-    return budget_within(quota)
+    files = [
+        group / name
+        for group in _groups("memory", root, memberships)
+        for name in ("memory.max", "memory.high", "memory.limit_in_bytes")
+    ]
+    return budget_within(min([psutil.virtual_memory().total, *_numbers(*files)]))
 
 
 def budget_within(quota: int) -> int:

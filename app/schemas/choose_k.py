@@ -15,13 +15,14 @@ from app.schemas.common import (
     FitOptions,
     FitResponse,
     SourceOptions,
+    SweepOptions,
 )
 from app.schemas.values import Amount, Auto, one_of
 
 MOST_SWEPT = 500
 
 
-class ChooseKOptions(Weighted, FitOptions, SourceOptions):
+class ChooseKOptions(SweepOptions, Weighted, FitOptions, SourceOptions):
     k_min: K = 1
     k_max: K | Auto = Field("auto", description="`auto` widens until the best k is not at the edge")
     method: Annotated[str, one_of("auto", *CRITERIA)] = "auto"

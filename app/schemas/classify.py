@@ -73,6 +73,10 @@ class ClassifyOptions(TargetOptions):
         [], description="`probabilities` adds a column for each class to CSV"
     )
 
+    @property
+    def only_predicts(self) -> bool:
+        return self.model_id is not None
+
 
 @dataclass(kw_only=True)
 class ClassifyResponse(FitResponse, PredictedRows):

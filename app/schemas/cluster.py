@@ -170,8 +170,10 @@ class ClusterOptions(StartOptions, Weighted, FitOptions, OutputOptions):
             others = sorted(_OF_SOME - set(ALGORITHMS[algorithm].options))
         if idle := self.given(*others):
             raise ValueError(f"`{idle[0]}` has no effect with `algorithm={algorithm}`.")
-        if self.describe and self.format == "csv":
-            raise ValueError("`describe` adds to profiles, which have no place in CSV.")
+        if self.describe and self.wants_table:
+            raise ValueError(
+                f"`describe` adds to profiles, which have no place in `format={self.format}`."
+            )
         for extra, has, needs in (
             (
                 "memberships",

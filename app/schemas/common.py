@@ -40,6 +40,14 @@ _MARKS = {
 }
 READING = ("delimiter", "decimal", "header", "sheet", "columns")  # options on how to read a file
 _OF_AN_UPLOAD = ("dataset", "index", *READING)
+TABLE_FORMATS = ("csv", "parquet", "arrow")
+_EXTRAS_WITH_COLUMNS = {
+    "distances",
+    "center_distances",
+    "memberships",
+    "silhouettes",
+    "probabilities",
+}
 _MOST_MISSING_VALUES = 100  # Every model keeps them, and every column is searched for them.
 _NAMING_DATA = ("dataset", "queries_dataset", "source", "query_ids", "remove_ids")
 
@@ -56,6 +64,10 @@ def _header(value: Any) -> Any:
     return value
 
 
+def format_option() -> Any:
+    return Field("json", description="The form of the answer. `Accept` works too")
+
+
 class Options(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, protected_namespaces=(), defer_build=True
@@ -69,6 +81,11 @@ class Options(BaseModel):
         return [
             n for n in names if n in self.model_fields_set and getattr(self, n) != fields[n].default
         ]
+
+    @property
+    def only_predicts(self) -> bool:
+        """Whether a request with these options applies a model and leaves nothing behind."""
+        return False
 
     @property
     def names_data(self) -> bool:
@@ -118,28 +135,36 @@ class RowOptions(UploadOptions):
 class DataOptions(RowOptions):
     """Which rows, and in what form to answer."""
 
-    formats: ClassVar[tuple[str, ...]] = ("json", "csv")
-    format: Annotated[str, one_of(*formats)] = Field("json", description="`Accept` works too")
+    formats: ClassVar[tuple[str, ...]] = ("json", *TABLE_FORMATS, "npy")
+    format: Annotated[str, one_of(*formats)] = format_option()
+
+    @property
+    def wants_table(self) -> bool:
+        """Whether the answer holds columns of results and nothing else."""
+        return self.format not in ("json", "html")
 
     @model_validator(mode="after")
-    def _fits_in_a_sheet(self) -> Self:
-        extras = set(getattr(self, "include", ())) - {
-            "distances",
-            "center_distances",
-            "memberships",
-            "silhouettes",
-            "probabilities",
-        }
-        if extras and self.format == "csv":
-            raise ValueError(f"`include={min(extras)}` has no place in CSV. Ask for JSON.")
+    def _fits_in_columns(self) -> Self:
+        extras = set(getattr(self, "include", ()))
+        if self.format != "npy":
+            extras -= _EXTRAS_WITH_COLUMNS
+        if extras and self.wants_table:
+            raise ValueError(
+                f"`include={min(extras)}` has no place in `format={self.format}`. Ask for JSON."
+            )
         return self
 
 
+class SweepOptions(DataOptions):
+    """Of a route whose table has a row for each candidate, and so no main result by row."""
+
+    formats: ClassVar[tuple[str, ...]] = ("json", *TABLE_FORMATS, "html")
+    format: Annotated[str, one_of(*formats)] = format_option()
+
+
 class PreparationOptions(DataOptions):
-    formats: ClassVar[tuple[str, ...]] = ("json", "csv", "html")
-    format: Annotated[str, one_of(*formats)] = Field(
-        "json", description="`html` is a report. `Accept` works too"
-    )
+    formats: ClassVar[tuple[str, ...]] = (*DataOptions.formats, "html")
+    format: Annotated[str, one_of(*formats)] = format_option()
     features: Annotated[Many[Column], Field(min_length=1)] | None = Field(
         None, description="The columns to use"
     )
@@ -201,10 +226,8 @@ class OutputOptions(SourceOptions):
             raise ValueError(
                 "`output` needs `source`. For `data`, `format=csv` gives the rows back."
             )
-        if self.source is not None and self.format == "csv":
-            raise ValueError(
-                "With `source`, results by row go to `output`, not into a CSV response."
-            )
+        if self.source is not None and self.wants_table:
+            raise ValueError("With `source`, results by row go to `output`, not into the response.")
         return self
 
 

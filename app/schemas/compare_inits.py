@@ -12,11 +12,12 @@ from app.schemas.cluster import Init, K, StartOptions, Weighted
 from app.schemas.common import (
     PreparationOptions,
     PreparedResponse,
+    SweepOptions,
 )
 from app.schemas.values import Count, Many
 
 
-class CompareOptions(StartOptions, Weighted, PreparationOptions):
+class CompareOptions(SweepOptions, StartOptions, Weighted, PreparationOptions):
     k: K
     inits: Annotated[Many[Init], Field(min_length=1, max_length=len(STARTS))] = Field(
         list(STARTS), description="By default all"

@@ -11,7 +11,7 @@ from app.engine.validation.scores import SCORINGS
 from app.results import Cell, Result, about, written_as
 from app.schemas.classify import Importance, TargetOptions, Weights
 from app.schemas.cluster import CATEGORY_WEIGHT
-from app.schemas.common import FitResponse
+from app.schemas.common import FitResponse, SweepOptions
 from app.schemas.values import (
     Auto,
     Column,
@@ -25,7 +25,7 @@ from app.schemas.values import (
 SPLITTERS = ("fold_column", "group_column", "time_column")
 
 
-class CrossValidateOptions(TargetOptions):
+class CrossValidateOptions(SweepOptions, TargetOptions):
     model: Annotated[str, one_of("knn", "kmeans")] = "knn"
     k: Annotated[Many[NeighborCount], Field(min_length=1, max_length=200)] | Auto = Field(
         "auto", description="A value or a list"

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 from typing_extensions import TypedDict
 
 from app.models.base import Legend, Prediction
@@ -14,6 +14,7 @@ from app.schemas.cluster import Weighted
 from app.schemas.common import (
     AboutModel,
     Naming,
+    Options,
     OutputOptions,
     PageOptions,
     RowOptions,
@@ -22,7 +23,7 @@ from app.schemas.common import (
 )
 from app.schemas.drift import PredictedRows
 from app.schemas.neighbors import SearchOptions
-from app.schemas.values import Ids, Key, Many, Name, PerRow, one_of
+from app.schemas.values import Column, Ids, Key, Many, Name, PerRow, Place, one_of
 from app.tables.preparation.plan import Preparation
 
 _EXTRAS = dict.fromkeys(extra for kind in KINDS.values() for extra in kind.extras)
@@ -30,6 +31,10 @@ _EXTRAS = dict.fromkeys(extra for kind in KINDS.values() for extra in kind.extra
 
 class PredictOptions(SearchOptions, OutputOptions):
     include: Many[Annotated[str, one_of(*_EXTRAS)]] = []
+
+    @property
+    def only_predicts(self) -> bool:
+        return self.output is None
 
 
 class UpdateOptions(Naming, Weighted, RowOptions):
@@ -43,6 +48,24 @@ class UpdateOptions(Naming, Weighted, RowOptions):
 
 class NameOptions(Naming):
     name: Name
+
+
+class ExportOptions(Options):
+    format: Annotated[str, one_of("kindred", "sql")] = Field(
+        "kindred", description="A model file, or for k-means one SELECT that adds `kindred_cluster`"
+    )
+    table: Place | None = Field(None, description="For SQL: the table to read, as `schema.name`")
+    columns: Many[Column] | None = Field(
+        None, description="For SQL: the table's names for the model's columns, if they differ"
+    )
+
+    @model_validator(mode="after")
+    def _table_with_sql(self) -> Self:
+        if self.format == "sql" and self.table is None:
+            raise ValueError("`format=sql` needs `table`, the name of the table to read.")
+        if self.format != "sql" and (idle := self.given("table", "columns")):
+            raise ValueError(f"`{idle[0]}` needs `format=sql`.")
+        return self
 
 
 class ListOptions(PageOptions):
@@ -92,6 +115,7 @@ class ModelSummary(AboutModel):
 class ModelDescription(AboutModel):
     model_id: str
     summary: ModelSummary
+    release: Annotated[str, about("The release of Kindred that fitted it")]
     preparation: Preparation
     details: Annotated[Mapping[str, Any], about("What was fitted; the fields depend on `kind`")]
 

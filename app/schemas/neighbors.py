@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from app.models.neighbor_lists import NeighborLists
-from app.schemas.common import FitResponse, NeighborOptions, Options
+from app.schemas.common import DataOptions, FitResponse, NeighborOptions, Options, format_option
 from app.schemas.drift import PredictedRows
 from app.schemas.values import Amount, Ids, Key, NeighborCount, one_of
 
@@ -26,8 +26,8 @@ class SearchOptions(Options):
 
 
 class NeighborsOptions(SearchOptions, NeighborOptions):
-    formats: ClassVar[tuple[str, ...]] = ("json", "csv")
-    format: Annotated[str, one_of(*formats)] = Field("json", description="`Accept` works too")
+    formats: ClassVar[tuple[str, ...]] = DataOptions.formats
+    format: Annotated[str, one_of(*formats)] = format_option()
     queries_dataset: Key | None = Field(
         None, description="A stored data set, in place of `queries`"
     )

@@ -1,11 +1,13 @@
 """How a job, or the service itself, is doing."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, get_args
 
 from pydantic import Field
 
-from app.results import Result
+from app.results import Result, about
+from app.schemas.common import PageOptions
+from app.schemas.values import one_of
 from app.store.jobs import JobStatus
 
 
@@ -18,6 +20,16 @@ class JobDescription(Result):
     error: str | None
     created_at: str
     expires_at: str | None
+
+
+class JobListOptions(PageOptions):
+    status: Annotated[str, one_of(*get_args(JobStatus))] | None = None
+
+
+@dataclass(kw_only=True)
+class JobList(Result):
+    jobs: Annotated[list[JobDescription], about("Newest first")]
+    next: Annotated[str | None, about("Pass it as `after` for the next page")]
 
 
 @dataclass(kw_only=True)

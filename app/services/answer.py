@@ -4,29 +4,57 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
 
+import polars as pl
+
 from app.engine.arrays import Matrix
 from app.models.base import Prediction
 from app.results import ByRow, Result, RowIds
+from app.schemas.common import DataOptions
 from app.schemas.cross_validate import Validation
 from app.services.projection import Projection
+from app.tables.preparation.plan import Plan
+from app.tables.row_ids import id_series
 from app.tables.table import RESULT_PREFIX, Table
 
 Response = TypeVar("Response", bound=Result, covariant=True)
 
 
+def columns_of(prediction: Prediction, options: DataOptions) -> dict[str, ByRow]:
+    if options.format == "npy":
+        return {"result": prediction.main_result()}
+    return prediction.flat_columns()
+
+
 @dataclass(frozen=True)
-class CsvTable:
-    """Result columns, after the caller's own where there are any."""
+class ResultTable:
+    """Columns of results. CSV puts them after the caller's own, and Parquet after the ids."""
 
     results: Mapping[str, ByRow]
     table: Table | None = None
+    ids: pl.Series | None = None
 
     @classmethod
-    def of(cls, prediction: Prediction, table: Table | None, ids: RowIds | None) -> Self:
+    def beside(
+        cls, results: Mapping[str, ByRow], table: Table, plan: Plan, options: DataOptions
+    ) -> Self:
+        has_ids = options.format in ("parquet", "arrow")
+        return cls(results, table, id_series(table, plan, options.id_column) if has_ids else None)
+
+    @classmethod
+    def of(
+        cls, prediction: Prediction, table: Table, plan: Plan, options: DataOptions
+    ) -> Self | None:
+        """Tabulate a prediction, if the caller wants that."""
+        if not options.wants_table:
+            return None
+        return cls.beside(columns_of(prediction, options), table, plan, options)
+
+    @classmethod
+    def by_id(cls, prediction: Prediction, ids: RowIds, options: DataOptions) -> Self | None:
         """Where the queries came in no table, their ids lead."""
-        columns = prediction.csv_columns()
-        if table is not None or ids is None:
-            return cls(columns, table)
+        if not options.wants_table:
+            return None
+        columns = columns_of(prediction, options)
         return cls({"id": ids} | {RESULT_PREFIX + name: each for name, each in columns.items()})
 
     @classmethod
@@ -50,7 +78,7 @@ class HeldOut:
 @dataclass(frozen=True)
 class Answer(Generic[Response]):
     result: Response
-    csv: CsvTable | None = None
+    table: ResultTable | None = None
     projection: Projection | None = None  # for a report
     held_out: HeldOut | None = None  # for a report
 
@@ -58,4 +86,5 @@ class Answer(Generic[Response]):
 @dataclass(frozen=True)
 class ModelFile:
     model_id: str
+    format: str
     pieces: Sequence[bytes | memoryview]

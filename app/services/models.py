@@ -9,6 +9,7 @@ from app.models.file import dump_increment, extend_model, load_model
 from app.models.parts import Parts
 from app.schemas.common import Naming, Options, expiry, timestamp
 from app.schemas.models import (
+    ExportOptions,
     ListOptions,
     ModelDescription,
     ModelList,
@@ -19,7 +20,7 @@ from app.schemas.models import (
     UpdatedModel,
     UpdateOptions,
 )
-from app.services.answer import Answer, CsvTable, ModelFile
+from app.services.answer import Answer, ModelFile, ResultTable
 from app.services.call import Call
 from app.services.drift import report_drift, tally_of
 from app.services.source.predict import predict_source
@@ -52,8 +53,7 @@ def predict(call: Call, options: PredictOptions) -> Answer[PredictResponse]:
     if response.ids is not None:
         prediction.name_rows(response.ids)
     report_drift(response, model, tally_of(model, prepared), call.drift, entry.id)
-    csv = CsvTable(prediction.csv_columns(), table) if options.format == "csv" else None
-    return Answer(response, csv)
+    return Answer(response, ResultTable.of(prediction, table, model.plan, options))
 
 
 def _predict_own(
@@ -65,7 +65,7 @@ def _predict_own(
     response = PredictResponse(
         model_id=model_id, by_row=prediction, n_rows=len(ids), ids=ids, warnings=[]
     )
-    return Answer(response, CsvTable.of(prediction, None, ids) if options.format == "csv" else None)
+    return Answer(response, ResultTable.by_id(prediction, ids, options))
 
 
 def _increment(call: Call, options: UpdateOptions, model: Model) -> tuple[Parts, list[WarningNote]]:
@@ -131,9 +131,13 @@ def name_model(call: Call, options: NameOptions) -> Answer[ModelSummary]:
     return Answer(_summary(call.registry.name(call.key, NameMove(options.name, call.if_match))))
 
 
-def export_model(call: Call, _: Options) -> ModelFile:
+def export_model(call: Call, options: ExportOptions) -> ModelFile:
+    if options.table is not None:
+        entry, model = call.model(call.key)
+        query = f"-- Kindred model {entry.id}\n{model.as_sql(options.table, options.columns)}\n"
+        return ModelFile(entry.id, options.format, [query.encode()])
     entry = call.registry.model_entry(call.key)
-    return ModelFile(entry.id, call.registry.model_file(entry, call.context))
+    return ModelFile(entry.id, options.format, call.registry.model_file(entry, call.context))
 
 
 def import_model(call: Call, options: Naming) -> Answer[ModelDescription]:
@@ -160,6 +164,7 @@ def _description(entry: Entry, model: Model) -> ModelDescription:
     return ModelDescription(
         model_id=entry.id,
         summary=_summary(entry),
+        release=model.release,
         preparation=model.plan.describe(),
         details=model.details(),
     )

@@ -93,6 +93,23 @@ class JobStore:
     def find(self, owner: str, key: str, running_here: Container[str]) -> Job | None:
         return self._one((jobs.c.id == key) & (jobs.c.owner == owner), running_here)
 
+    def page(self, owner: str, status: str | None, after: str | None, limit: int) -> list[Job]:
+        """List a team's jobs from the newest down, once those of dead processes have been failed."""
+        active = sql.select(jobs).where(jobs.c.owner == owner, jobs.c.status.in_(ACTIVE))
+        for job in filter(self._is_silent, self._all(active)):
+            self.give_up(job.id, "failed", LOST)
+        is_kept = jobs.c.status.in_(ACTIVE) | (jobs.c.expires_at >= time.time())
+        query = sql.select(jobs).where(jobs.c.owner == owner, is_kept)
+        if status is not None:
+            query = query.where(jobs.c.status == status)
+        if after is not None:
+            query = query.where(jobs.c.id < after)
+        return self._all(query.order_by(jobs.c.id.desc()).limit(limit))
+
+    def _all(self, query: sql.Executable) -> list[Job]:
+        with self._database.read() as connection:
+            return [Job(*row) for row in connection.execute(query)]
+
     def holding(self, retry_key: str, running_here: Container[str]) -> Job | None:
         job = self._one(jobs.c.retry_key == retry_key, running_here)
         return job if job is not None and job.retry_key else None

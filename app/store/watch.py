@@ -18,6 +18,9 @@ class StoreWatch:
         self._database = database
         self._steady_from = self._last_good = time.monotonic()
         self._fault: str | None = None
+        self.cause: str | None = (
+            None  # of the fault, in the driver's words, which are for the log only
+        )
         self.used_bytes = 0
 
     @property
@@ -38,9 +41,10 @@ class StoreWatch:
             self._fault = None  # it must go on taking deletions
             self._database.probed_since = math.inf
         except KindredError as error:
+            self.cause = str(getattr(error.__cause__, "orig", None) or error.detail)
             self._fault, self._last_good = error.detail, -math.inf
         else:
-            now = time.monotonic()
+            now, self.cause = time.monotonic(), None
             if now - self._last_good > _UNSTEADY:
                 self._steady_from = now
             self._fault, self._last_good, self._database.probed_since = None, now, math.inf

@@ -6,23 +6,31 @@ from app.engine.context import current_context
 from app.results import RowIds
 from app.tables.columns.cells import Cells
 from app.tables.preparation.plan import Plan
-from app.tables.table import EXACT_INTEGERS, Table, size_as_text
+from app.tables.table import EXACT_INTEGERS, RESULT_PREFIX, Table, size_as_text
+
+
+def _id_position(table: Table, plan: Plan, id_column: str | None) -> int | None:
+    if id_column is not None:
+        return table.position(id_column, "id_column")
+    if table.index is not None or plan.id_column is None or table.named != plan.named:
+        return None
+    # Unnamed rows may hold the features alone.
+    return table.find(plan.id_column) if table.named or table.width > len(plan.features) else None
+
+
+def id_series(table: Table, plan: Plan, id_column: str | None) -> pl.Series | None:
+    """Give the ids under the name and the type that they came with, so that results can be joined."""
+    if (position := _id_position(table, plan, id_column)) is None:
+        index = table.index
+        return None if index is None else pl.Series(f"{RESULT_PREFIX}index", index, strict=False)
+    column = table.as_typed(position) if not table.is_sheet else row_ids(table, plan, id_column)
+    return pl.Series(table.names[position] or f"{RESULT_PREFIX}index", column)
 
 
 def row_ids(table: Table, plan: Plan, id_column: str | None) -> RowIds | None:
     """Take the ids from the caller's `id_column`, else the table's index, else the plan's column."""
-    position = None
-    if id_column is not None:
-        position = table.position(id_column, "id_column")
-    elif table.index is not None:
+    if (position := _id_position(table, plan, id_column)) is None:
         return table.index
-    elif plan.id_column is not None and table.named == plan.named:
-        # Unnamed rows may hold the features alone.
-        position = (
-            table.find(plan.id_column) if table.named or table.width > len(plan.features) else None
-        )
-    if position is None:
-        return None
     cells = Cells(table, position)
     typed = table.as_typed(position)
     current_context().reserve(size_as_text(typed))

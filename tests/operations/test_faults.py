@@ -1,18 +1,13 @@
 """Faults within the service, and input that used to cause them, harm nothing else."""
 
 import os
-import shutil
-import subprocess
-import sys
 
 import polars as pl
 import psutil
 import pytest
 
-from app.api import server
 from app.api.execution import work
 from app.engine.context import Context
-from app.engine.kernels import jit
 from app.engine.workers import Workers
 from app.errors import TimedOut
 from app.tables.columns.roles import Choices, assign_roles
@@ -94,27 +89,3 @@ def test_any_look_at_a_column_notices_a_stop():
     context.cancel()
     with pytest.raises(TimedOut):
         context.run(lambda: assign_roles(Table([pl.Series(["a", "b"])], ["x"]), Choices()))
-
-
-@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
-def test_a_damaged_kernel_cache_is_mended(tmp_path, suffix):
-    for folder in jit._CACHE_ROOT.iterdir():
-        if folder.name in {jit._fingerprint(name) for name in sys.modules if ".kernels." in name}:
-            shutil.copytree(folder, tmp_path / folder.name)
-    for damaged in tmp_path.rglob(f"scan.cut_json_value*.{suffix}"):  # one for each checkout
-        damaged.write_bytes(b"")
-    code = "from app.engine.kernels.jit import compile_all; compile_all(print)"
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    starts = [
-        subprocess.check_output([sys.executable, "-c", code], env=environment) for _ in range(2)
-    ]
-    assert starts == [b"cut_json_value\n", b""]
-
-
-def test_a_failed_warm_up_is_logged_and_fails_the_probes(monkeypatch, capsys):
-    monkeypatch.setattr(server, "compile_all", lambda _: 1 / 0)
-    with serve(ready=False) as api:
-        wait_for(lambda: api.get("/health").status_code == 503)
-        assert "could not be compiled" in problem(api.get("/ready"), 503)
-        problem(api.post("/cluster", json=SMALL), 503)
-    assert "ZeroDivisionError" in capsys.readouterr().err

@@ -19,6 +19,24 @@ def test_budgets_follow_the_container(tmp_path):
     assert cpu_quota(tmp_path) == cpu_quota(tmp_path / "none")
 
 
+@pytest.mark.parametrize(
+    ("memberships", "files"),
+    [
+        ("0::/a.slice/b.service", {"a.slice/b.service/cpu.max": "5000 10000", "a.slice/memory.max": 800 << 20}),
+        (
+            "4:cpu,cpuacct:/b.service\n3:memory:/b.service",
+            {"cpu/b.service/cpu.cfs_quota_us": 5000, "cpu/b.service/cpu.cfs_period_us": 10000, "memory/b.service/memory.limit_in_bytes": 800 << 20},
+        ),
+    ],
+)  # fmt: skip
+def test_budgets_follow_systemd(tmp_path, memberships, files):
+    for name, text in {"own": memberships, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    places = tmp_path, tmp_path / "own"
+    assert (cpu_quota(*places), memory_budget(*places)) == (1, 300 << 20)
+
+
 def test_work_beyond_the_memory_budget_is_refused():
     with serve(memory_bytes=64 << 20) as api:
         assert "KINDRED_MEMORY_BYTES" in api.refused(

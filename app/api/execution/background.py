@@ -18,7 +18,7 @@ from app.api.execution.scheduling import (
     to_its_end,
 )
 from app.api.execution.work import Work
-from app.api.problems import FAULT, FAULTS, problem_for
+from app.api.problems import FAULT, FAULTS, SHUTTING_DOWN, problem_for
 from app.api.request.info import RequestInfo
 from app.api.server import Server
 from app.api.telemetry import log_fault
@@ -38,8 +38,12 @@ async def as_job(work: Work, ticket: Ticket, request: Request, in_background: bo
     own = server.ticket(info.owner, math.inf if in_background else DEFAULT_TIMEOUT)
     server.admission.hand_over(ticket, own)
     job, task = await _begin(replace(work, context=own.context), own, info)
+    info.job_id = job.id
     if in_background:
-        headers = {"location": f"/jobs/{job.id}", "preference-applied": "respond-async"}
+        headers = {
+            "location": f"{request.scope['root_path']}/jobs/{job.id}",
+            "preference-applied": "respond-async",
+        }
         return as_json(describe_job(job), 202, headers)
     if task is not None and (result := await to_its_end(task, own.context)) is not None:
         return result
@@ -70,33 +74,37 @@ async def _begin(
         work.registry,
         keeps_trying=lambda waited: waited < _STORE_PATIENCE and not context.cancelled,
     )
-    task = asyncio.create_task(_run_job(work, ticket, job, info.request_id))
+    task = asyncio.create_task(_run_job(work, ticket, job, info))
     server.tasks.add(task)
     task.add_done_callback(server.tasks.discard)
     return job, task
 
 
-async def _run_job(work: Work, ticket: Ticket, job: Job, request_id: str) -> Rendered | None:
+async def _run_job(work: Work, ticket: Ticket, job: Job, info: RequestInfo) -> Rendered | None:
     """Give the result for a caller who waits, or None where only the store knows how the job ended."""
+    started, result = time.perf_counter(), None
     try:
         try:
-            return await run_in_turn(work.server, ticket, work)
+            result = await run_in_turn(work.server, ticket, work)
         except JobEnded:
             return None
         except KindredError as error:
-            failure = problem_for(error)
+            result = problem_for(error)
         except FAULTS as error:
-            log_fault(error, request_id)
-            failure = FAULT
+            log_fault(error, info.request_id)
+            result = FAULT
+        else:
+            return result
         if work.context.cancelled:
+            result = problem_for(SHUTTING_DOWN) if work.server.jobs.is_abandoning else None
             return None
-        await asyncio.get_running_loop().run_in_executor(
-            work.server.pool, _fail, work, job, failure
-        )
-        return work.unkept or failure
+        await asyncio.get_running_loop().run_in_executor(work.server.pool, _fail, work, job, result)
+        return work.unkept or result
     finally:
         del work.server.jobs.own[job.id]
         work.server.admission.release(ticket)
+        ending = replace(info, job_id=job.id, answer=result)
+        work.server.telemetry.record_job(ending, time.perf_counter() - started)
 
 
 def _fail(work: Work, job: Job, failure: Rendered) -> None:

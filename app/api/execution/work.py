@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
+from app.api.access import read_only
 from app.api.execution.committing import Committer
 from app.api.operations import Operation
 from app.api.request.parsing import parse_request
 from app.api.request.receiving import Received
 from app.api.server import Server
 from app.engine.context import Context
-from app.errors import Unusable
+from app.errors import NotAcceptable, Unusable
 from app.registry.registry import Registry
-from app.reports.render import Outcome, Rendered, render
+from app.reports.render import MEDIA_TYPES, Outcome, Rendered, render
 from app.schemas.common import Naming, Options
 from app.schemas.validation import validate
 from app.services.call import Call
@@ -38,7 +39,8 @@ class Work:
     received: Received  # kept to the end, since work may have to begin again
     registry: Registry
     key: str  # the id or name in the path
-    accept: str
+    accepted: str | None  # the format that `Accept` prefers, or None if it allows none
+    may_change: bool
     if_match: str | None
     context: Context
     parsed: Parsed | None = None
@@ -49,9 +51,11 @@ class Work:
         """Find the options and validate them. Compressed data may unpack to `max_bytes`."""
         operation = self.operation
         submission = parse_request(self.received, operation.inputs, max_bytes, self.context)
-        if self.accept in operation.formats:
-            submission.options.setdefault("format", operation.formats[self.accept])
+        if self.accepted != "json" and operation.formats and "format" not in submission.options:
+            submission.options["format"] = self.accepted or _refuse_accept(operation)
         options = validate(operation.options, submission.options)
+        if not (self.may_change or operation.method == "GET" or options.only_predicts):
+            raise read_only()
         upload = submission.upload if operation.keeps_upload else None
         return Parsed(options, submission.inputs, upload)
 
@@ -95,8 +99,10 @@ class Work:
     def identity(self) -> Iterator[Content]:
         """Give all that makes this the same request as another. A form's boundary does not."""
         body = self.received.body
-        names = [name for name, _ in body] if isinstance(body, list) else []
-        yield from (text.encode() for text in (self.operation.path, self.key, self.accept, *names))
+        names = [part.name for part in body] if isinstance(body, list) else []
+        yield from (
+            text.encode() for text in (self.operation.path, self.key, self.accepted or "", *names)
+        )
         yield self.received.query
         yield from self.received.files
         if self.if_match is not None:
@@ -114,6 +120,11 @@ class Work:
                     _NPY_GROWTH if start.startswith(NPY_MAGIC) else _TEXT_GROWTH
                 )
         return total
+
+
+def _refuse_accept(operation: Operation) -> NoReturn:
+    offered = ", ".join(MEDIA_TYPES[name] for name in operation.options.formats)
+    raise NotAcceptable("not_acceptable", f"`Accept` allows none of this route's types: {offered}.")
 
 
 def _expect(call: Call, name: str | None, if_match: str) -> None:

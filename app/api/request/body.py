@@ -1,7 +1,7 @@
 """Receiving a body. A form is taken apart as it arrives, so that no file is held twice."""
 
 import io
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from python_multipart import MultipartParser
@@ -19,6 +19,14 @@ def too_many_fields() -> TooLarge:
     return TooLarge(
         "too_large", f"A request may have {MOST_FIELDS} fields. Send a long list as JSON text."
     )
+
+
+class Part(NamedTuple):
+    """A field of a form."""
+
+    name: str
+    content: Content
+    file_name: str = ""
 
 
 class Sink:
@@ -48,7 +56,7 @@ class Form:
 
     def __init__(self, content_type: str, room: int) -> None:
         self._room, self._ended = room, False
-        self._names: list[str] = []
+        self._names: list[tuple[str, str]] = []  # of each field, and of its file
         self._sinks: list[Sink] = []
         self._header = [b"", b""]
         callbacks: Any = {
@@ -73,17 +81,18 @@ class Form:
                 "unreadable_form", f"The form cannot be read: {str(error)[:200]}"
             ) from None
 
-    def content(self) -> list[tuple[str, Content]]:
+    def content(self) -> list[Part]:
         sinks, self._sinks = self._sinks, []
         self._parser = None  # its callbacks are a cycle
         if not self._ended:
             raise Unreadable("unreadable_form", "The form ends before its last boundary.")
-        return [(name, sink.content()) for name, sink in zip(self._names, sinks, strict=True)]
+        pairs = zip(self._names, sinks, strict=True)
+        return [Part(name, sink.content(), file) for (name, file), sink in pairs]
 
     def _begin(self) -> None:
         if len(self._names) == MOST_FIELDS:
             raise too_many_fields()
-        self._names.append("")
+        self._names.append(("", ""))
         self._sinks.append(Sink(self._room))
 
     def _extend_header(self, which: int, data: bytes, start: int, end: int) -> None:
@@ -91,9 +100,11 @@ class Form:
 
     def _end_header(self) -> None:
         if self._header[0].lower() == b"content-disposition":
-            self._names[-1] = (
-                parse_options_header(self._header[1])[1].get(b"name", b"").decode(errors="replace")
+            given = parse_options_header(self._header[1])[1]
+            name, file = (
+                given.get(key, b"").decode(errors="replace") for key in (b"name", b"filename")
             )
+            self._names[-1] = name, file
         self._header = [b"", b""]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl
 
-from app.api.request.body import MOST_FIELDS, collector, too_many_fields
+from app.api.request.body import MOST_FIELDS, Part, collector, too_many_fields
 from app.api.request.receiving import Received
 from app.engine.context import Context
 from app.errors import Unusable, quoted
@@ -41,7 +41,7 @@ def parse_request(
         and isinstance(body, bytes)
         and _URL_ENCODED.fullmatch(body)
     ):
-        body = [(name, value.encode()) for name, value in _pairs(body)]
+        body = [Part(name, value.encode()) for name, value in _pairs(body)]
     if isinstance(body, list):
         fields = _form_fields(body, input_names, submission, max_bytes, context)
     elif not body:
@@ -94,7 +94,7 @@ def _gather(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
 
 
 def _form_fields(
-    parts: list[tuple[str, Content]],
+    parts: list[Part],
     input_names: tuple[str, ...],
     submission: Submission,
     max_bytes: int,
@@ -102,10 +102,13 @@ def _form_fields(
 ) -> dict[str, Any]:
     fields = _gather(
         (name, bytes(content).decode(errors="replace"))
-        for name, content in parts
+        for name, content, _ in parts
         if name not in input_names
     )
-    for name, content in (part for part in parts if part[0] in input_names):
+    for name, content, file_name in parts:
+        # A browser sends a file field even if no file was chosen for it.
+        if name not in input_names or not (len(content) or file_name):
+            continue
         if name in fields:
             raise Unusable("invalid_option", f"`{name}` was sent twice. Join the files into one.")
         inner = open_body(content, "", max_bytes, context)

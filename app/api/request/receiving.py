@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fastapi import Request
 
 from app.api.pacing import keeping
-from app.api.request.body import Form, Sink, collector
+from app.api.request.body import Form, Part, Sink, collector
 from app.api.server import Server
 from app.errors import TooLarge, Unreadable, Unsupported, quoted
 from app.runtime.pace import Pace
@@ -19,14 +19,14 @@ SMALL_BODY = 1 << 18  # any work on so few bytes is short, unless they name othe
 class Received:
     """A request as it came."""
 
-    body: Content | list[tuple[str, Content]]  # whole, or a form's fields
+    body: Content | list[Part]  # whole, or a form's fields
     query: bytes
     content_type: str
     encoding: str  # gzip, or nothing
 
     @property
     def files(self) -> list[Content]:
-        return [content for _, content in self.body] if isinstance(self.body, list) else [self.body]
+        return [part.content for part in self.body] if isinstance(self.body, list) else [self.body]
 
     @property
     def size(self) -> int:

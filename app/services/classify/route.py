@@ -12,7 +12,7 @@ from app.models.knn import KnnModel
 from app.results import RowIds
 from app.schemas.classify import ClassifyOptions, ClassifyResponse, TargetOptions
 from app.schemas.common import READING, expiry
-from app.services.answer import Answer, CsvTable
+from app.services.answer import Answer, ResultTable, columns_of
 from app.services.call import Call
 from app.services.classify.rare_classes import missed_classes
 from app.services.classify.training import TrainingSet, methods_of, target_of
@@ -112,9 +112,7 @@ def _answer_queries(
         warnings=prepared.warnings,
     )
     report_drift(response, model, tally_of(model, prepared), call.drift, model_id)
-    if options.format != "csv":
-        return Answer(response)
-    return Answer(response, CsvTable(response.prediction.csv_columns(), queries))
+    return Answer(response, ResultTable.of(response.prediction, queries, model.plan, options))
 
 
 def _answer_unlabelled(
@@ -141,10 +139,11 @@ def _answer_unlabelled(
         ids=None if ids is None else [ids[row] for row in rows.tolist()],
         warnings=[],
     )
-    if options.format != "csv":
+    if not options.wants_table:
         return Answer(response)
     answered = replace(prepared, kept=rows)
     columns = {
-        name: answered.by_table_row(values) for name, values in prediction.csv_columns().items()
+        name: answered.by_table_row(values)
+        for name, values in columns_of(prediction, options).items()
     }
-    return Answer(response, CsvTable(columns, prepared.table))
+    return Answer(response, ResultTable.beside(columns, prepared.table, model.plan, options))

@@ -18,7 +18,7 @@ from app.errors import WarningNote
 from app.models.kinds import CLUSTER_KINDS
 from app.schemas.choose_k import ChooseKOptions, ChooseKResponse, CurvePoint
 from app.schemas.cluster_response import Grounds
-from app.services.answer import Answer, CsvTable
+from app.services.answer import Answer, ResultTable
 from app.services.call import Call
 from app.services.cluster.on_source import fit_shards
 from app.services.cluster.review import issues_of
@@ -64,7 +64,7 @@ def choose_k(call: Call, options: ChooseKOptions) -> Answer[ChooseKResponse]:
             found.plan, found.clustering, found.clustering.by_size()
         )
         register(call, options, model.remembering(found.rows, call.context), response)
-    return Answer(response, CsvTable(columns))
+    return Answer(response, ResultTable(columns))
 
 
 def _in_memory(call: Call, options: ChooseKOptions) -> _Surveyed:

@@ -3,7 +3,7 @@
 from app.engine.kmeans.compare import Runs, repeat_fit
 from app.models.kmeans import KMeansModel
 from app.schemas.compare_inits import CompareOptions, CompareResponse, StartResult
-from app.services.answer import Answer, CsvTable
+from app.services.answer import Answer, ResultTable
 from app.services.call import Call
 from app.services.fitting import prepare_points
 from app.tables.preparation.plan import Plan
@@ -24,7 +24,7 @@ def compare_inits(call: Call, options: CompareOptions) -> Answer[CompareResponse
         n_rows=prepared.table.n_rows,
         warnings=prepared.warnings,
     )
-    return Answer(response, CsvTable.of_records(results))
+    return Answer(response, ResultTable.of_records(results))
 
 
 def _describe(init: str, runs: Runs, plan: Plan) -> StartResult:

@@ -18,7 +18,7 @@ from app.models.clusters import AnyClusterModel, ClusterPrediction
 from app.models.kinds import CLUSTER_KINDS
 from app.results import RowIds
 from app.schemas.cluster_response import CanopyCover, Profile, Silhouette, SourceFit
-from app.services.answer import CsvTable
+from app.services.answer import ResultTable
 from app.services.cluster.comparing import KnownGroups, aligned_numbers
 from app.services.cluster.typical import TypicalRows
 from app.services.projection import Projection, project
@@ -45,7 +45,7 @@ class ClusterFit:
     canopies: CanopyCover | None = None
     on_source: SourceFit | None = None
     by_row: ClusterPrediction | None = None
-    csv: CsvTable | None = None
+    table: ResultTable | None = None
     projection: Projection | None = None
 
     @classmethod

@@ -22,7 +22,7 @@ from app.limits import check_result
 from app.models.clusters import AnyClusterModel
 from app.schemas.cluster import ClusterOptions
 from app.schemas.cluster_response import CanopyCover
-from app.services.answer import CsvTable
+from app.services.answer import ResultTable, columns_of
 from app.services.call import Call
 from app.services.cluster.cluster_statistics import ClusteredRows
 from app.services.cluster.comparing import KnownGroups, group_column, overlap_with
@@ -47,7 +47,7 @@ def fit_in_memory(
     # The matrix is gone by the time that the columns are read again for the profiles.
     fit, fitted = _fit_matrix(call, options, earlier)
     labels, k = fit.clustering.labels, fit.model.k
-    if options.format != "csv":
+    if not options.wants_table:
         shown = shown_columns(fitted, described_features(fitted.table, options))
         fit.typical = TypicalRows.of(
             fitted, labels, fit.clustering.spread.squared, k, fit.ids, shown
@@ -69,18 +69,18 @@ def _fit_matrix(
     table, context = call.table(options, options.dataset), call.context
     weights = sample_weights(table, options.sample_weight)
     whole, fitted = _prepare(table, weights, options, earlier, context)
-    ids = None if options.format == "csv" else row_ids(table, fitted.plan, options.id_column)
+    ids = None if options.wants_table else row_ids(table, fitted.plan, options.id_column)
     fit = _search(call, options, fitted, weights, earlier, len(whole.matrix) - len(fitted.matrix))
     if options.keep:
         fit.model = fit.model.remembering(whole.matrix, context)
     labels, squared = _labels_of_all(whole, fitted, fit, context)
-    include = [*options.include, "distances"] if options.format == "csv" else options.include
+    include = [*options.include, "distances"] if options.wants_table else options.include
     fit.ids, fit.by_row = ids, fit.model.describe_rows(whole, labels, squared, include, context)
-    if options.format == "csv":
-        columns = fit.by_row.csv_columns()
+    if options.wants_table:
+        columns = columns_of(fit.by_row, options)
         if fit.silhouette is not None and fit.silhouette.silhouettes is not None:
             columns["silhouette"] = fit.silhouette.silhouettes
-        fit.csv = CsvTable(columns, table)
+        fit.table = ResultTable.beside(columns, table, fitted.plan, options)
     elif options.format == "html":
         fit.projection = project_clusters(whole, labels, fit.model)
     return fit, fitted.without_matrix()

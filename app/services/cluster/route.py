@@ -27,7 +27,7 @@ def cluster(call: Call, options: ClusterOptions) -> Answer[ClusterResponse]:
     fit = (fit_in_memory if options.source is None else fit_on_source)(call, options, earlier)
     response = _describe(fit)
     register(call, options, fit.model, response)
-    return Answer(response, fit.csv, fit.projection)
+    return Answer(response, fit.table, fit.projection)
 
 
 def _in_the_space_of(earlier: AnyClusterModel, options: ClusterOptions) -> ClusterOptions:

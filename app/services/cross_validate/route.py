@@ -1,7 +1,7 @@
 """POST /cross-validate."""
 
 from app.schemas.cross_validate import CrossValidateOptions, CrossValidateResponse
-from app.services.answer import Answer, CsvTable
+from app.services.answer import Answer, ResultTable
 from app.services.call import Call
 from app.services.cross_validate.kmeans import KMeansEstimator
 from app.services.cross_validate.knn import KnnEstimator
@@ -32,4 +32,4 @@ def cross_validate(call: Call, options: CrossValidateOptions) -> Answer[CrossVal
         warnings=final.warnings + estimator.splits.warnings,
     )
     register(call, options, final.model, response)
-    return Answer(response, CsvTable.of_records(validation.results), held_out=held_out)
+    return Answer(response, ResultTable.of_records(validation.results), held_out=held_out)

@@ -8,7 +8,7 @@ from app.models.base import Search
 from app.models.neighbors import NeighborsModel
 from app.models.training_rows import TrainingRows
 from app.schemas.neighbors import USUAL_K, NeighborsOptions, NeighborsResponse
-from app.services.answer import Answer, CsvTable
+from app.services.answer import Answer, ResultTable
 from app.services.call import Call
 from app.services.drift import report_drift, tally_of
 from app.services.fitting import for_queries, recipe_of, register
@@ -47,4 +47,9 @@ def neighbors(call: Call, options: NeighborsOptions) -> Answer[NeighborsResponse
     )
     report_drift(response, model, tally, call.drift, None)
     register(call, options, model, response)
-    return Answer(response, CsvTable.of(lists, asked, ids) if options.format == "csv" else None)
+    if asked is None:
+        assert ids is not None
+        return Answer(response, ResultTable.by_id(lists, ids, options))
+    id_column = options.id_column if asked is table else None
+    of_queries = options.model_copy(update={"id_column": id_column})
+    return Answer(response, ResultTable.of(lists, asked, plan, of_queries))

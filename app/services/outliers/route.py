@@ -16,7 +16,7 @@ from app.models.neighbor_outliers import NeighborOutlierModel
 from app.models.outliers import OutlierModel
 from app.models.training_rows import TrainingRows
 from app.schemas.outliers import OutliersOptions, OutliersResponse
-from app.services.answer import Answer, CsvTable
+from app.services.answer import Answer, ResultTable
 from app.services.call import Call
 from app.services.fitting import recipe_of, register
 from app.services.projection import project
@@ -65,10 +65,7 @@ def outliers(call: Call, options: OutliersOptions) -> Answer[OutliersResponse]:
         return Answer(
             response, projection=project(prepared, always=flagged(scores, model.threshold))
         )
-    return Answer(
-        response,
-        CsvTable(response.by_row.csv_columns(), table) if options.format == "csv" else None,
-    )
+    return Answer(response, ResultTable.of(response.by_row, table, model.plan, options))
 
 
 def _fit_combined(preparer: Preparer, prepared: Prepared, seed: int, context: Context) -> _Scored:

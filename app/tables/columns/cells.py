@@ -133,7 +133,7 @@ class Cells:
     def _parsed(self) -> tuple[pl.Series, pl.Series | None]:
         """The numbers, with null for each code, and a mask of any cells that are neither."""
         values, strays = self._as_written()
-        if given := _numbers_among(self.notation.missing_values or (), self.series.dtype):
+        if given := numbers_among(self.notation.missing_values or (), self.series.dtype):
             values = _where(~values.is_in(given), values)
         if self.notation.gap_codes:
             numbers = values.to_numpy()
@@ -299,7 +299,7 @@ def _where(kept: pl.Series, column: pl.Series) -> pl.Series:
     return pl.select(pl.when(kept).then(column)).to_series()
 
 
-def _numbers_among(codes: tuple[str, ...], dtype: pl.DataType) -> list[float]:
+def numbers_among(codes: tuple[str, ...], dtype: pl.DataType | None = None) -> list[float]:
     """Read the codes that are numbers, rounded as a column of this type would hold them."""
     numbers = []
     for code in codes:

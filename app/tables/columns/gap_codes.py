@@ -11,7 +11,7 @@ _NINES = [10.0**digits - 1 for digits in range(2, 11)]
 _DECIMAL_NINES = [99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99]
 _AS_FLOAT32 = np.array(_DECIMAL_NINES, np.float32).tolist()
 _POSITIVE = [*_NINES, *_DECIMAL_NINES, *_AS_FLOAT32, 2.0**15 - 1, 2.0**31 - 1]
-_NEGATIVE = [*(-code for code in _POSITIVE), -(2.0**15), -(2.0**31)]
+NEGATIVE_CODES = [*(-code for code in _POSITIVE), -(2.0**15), -(2.0**31)]
 # Surveys tell "refused" from "not known" by codes like these, beside one of nines.
 _COMPANIONS = [
     sign * code
@@ -19,7 +19,7 @@ _COMPANIONS = [
     for nines in _NINES[:5]
     for code in (nines - 1, nines - 2, nines / 9 * 8, nines / 9 * 7)
 ] + [-8.0, -7.0]
-_CODES = frozenset([*_POSITIVE, *_NEGATIVE, -9.0])
+_CODES = frozenset([*_POSITIVE, *NEGATIVE_CODES, -9.0])
 _LEAST_OTHERS, _LEAST_OTHERS_IF_PLAUSIBLE = 3, 10  # rows, to show where the true values lie
 _FAR = 2  # A code that could be a value lies this many times the others' range beyond them.
 
@@ -39,7 +39,7 @@ class GapCodes:
             return None
         mask = np.isin(values, self.found)
         if self.floor is not None and may_be_new:
-            mask |= (values < self.floor) & np.isin(values, _NEGATIVE)
+            mask |= (values < self.floor) & np.isin(values, NEGATIVE_CODES)
         return mask if mask.any() else None
 
 
@@ -48,7 +48,7 @@ def _floor(low: float, high: float) -> float | None:
     if low >= 0:
         return HIGHEST_NEGATIVE_CODE + 1
     floor = low - max(high - low, -low)
-    return min(floor, HIGHEST_NEGATIVE_CODE + 1) if floor > min(_NEGATIVE) else None
+    return min(floor, HIGHEST_NEGATIVE_CODE + 1) if floor > min(NEGATIVE_CODES) else None
 
 
 def find_gap_codes(values: Vector, low: float, high: float) -> GapCodes:

@@ -7,7 +7,7 @@ import numpy as np
 
 from app.engine.arrays import Data, Matrix, Vector
 
-_RADIUS = 6371.0088  # The Earth's mean, in kilometres.
+RADIUS = 6371.0088  # The Earth's mean, in kilometres.
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,8 @@ class Location:
     def place(self, latitude: Any, longitude: Any, rows: Matrix) -> None:
         """Write places into prepared rows. Half a location is no place, and becomes a gap."""
         north, east = np.radians(latitude), np.radians(longitude)
-        across = _RADIUS * np.cos(north)
-        rows[:, self.axes[0]] = np.where(np.isnan(east), np.nan, _RADIUS * np.sin(north))
+        across = RADIUS * np.cos(north)
+        rows[:, self.axes[0]] = np.where(np.isnan(east), np.nan, RADIUS * np.sin(north))
         rows[:, self.axes[1]], rows[:, self.axes[2]] = across * np.cos(east), across * np.sin(east)
 
     def degrees(self, rows: Data) -> tuple[Vector, Vector]:
