@@ -26,9 +26,10 @@ services:
     command: dask scheduler --no-dashboard
   worker:
     <<: *dask
-    command: dask worker tcp://scheduler:8786 --nthreads 1 --no-dashboard
+    # Left to itself, Dask would take the container's memory divided by the host's cores.
+    command: dask worker tcp://scheduler:8786 --nthreads 1 --memory-limit 4GiB --no-dashboard
     mem_limit: 4g
-    volumes: [*sources, "kernels:/data"]
+    volumes: [*sources]
     environment:
       POLARS_MAX_THREADS: "1"
       DASK_TEMPORARY_DIRECTORY: /tmp

@@ -6,8 +6,6 @@ x-replica: &replica
   restart: unless-stopped
   stop_grace_period: 60s
   mem_limit: 2g
-  volumes:
-    - kernels:/data
   environment:
     KINDRED_API_KEYS: ${KINDRED_API_KEYS:?set it to team:key}
     KINDRED_STORE: postgresql://kindred@store/kindred
@@ -37,5 +35,4 @@ services:
       retries: 30
 
 volumes:
-  kernels:
   store:

@@ -99,8 +99,8 @@ def _copy(arguments: argparse.Namespace) -> None:
 
 
 def _compile(arguments: argparse.Namespace) -> None:
-    from app.engine.kernels.build.loading import WORKER_BYTES, fill_cache
-    from app.engine.kernels.build.target import LEVELS, TARGET
+    from app.engine.kernels.compiling.loading import WORKER_BYTES, fill_cache
+    from app.engine.kernels.compiling.target import LEVELS, TARGET
     from app.runtime.quota import cpu_quota, memory_budget
 
     def show(done: int, total: int) -> None:

@@ -244,9 +244,12 @@ def serving(command: Sequence[str] = KINDRED, **settings: object) -> Iterator[Se
 
 def _is_ready(server: Server) -> bool:
     try:
-        return server.send("GET", "/ready")[0] == 200
+        status, answer = server.send("GET", "/ready")
     except ConnectionError:
         return False
+    if b"warm_up_failed" in answer:
+        raise RuntimeError(answer.decode())
+    return status == 200
 
 
 @contextmanager

@@ -15,6 +15,7 @@ _RECEIVER = [sys.executable, "-m", "uvicorn", "benchmarks.hosting:receiver", "--
 
 async def receiver(_: Any, receive: Any, send: Any) -> None:
     """A service that reads a body and keeps none of it."""
+    bytes(1 << 24)  # Once glibc has freed a block this large, it stops mapping each piece afresh.
     while (await receive()).get("more_body"):
         pass
     await send({"type": "http.response.start", "status": 200})

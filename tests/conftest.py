@@ -9,8 +9,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from app.engine.context import Context
-from app.engine.kernels.build.loading import compile_all
+from app.engine.kernels.compiling.loading import compile_all
 from app.engine.workers import Workers
+from app.runtime.quota import cpu_quota
 from tests.support import lacking, serve
 
 settings.register_profile(
@@ -25,7 +26,7 @@ settings.load_profile("kindred")
 
 @pytest.fixture(scope="session", autouse=True)
 def _kernels():
-    compile_all()
+    compile_all(cpu_quota())
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,7 @@ from app.api.access import Access
 from app.api.problems import SHUTTING_DOWN
 from app.api.telemetry import Telemetry, log, log_fault
 from app.engine.context import Context, Value
-from app.engine.kernels.build.loading import WORKER_BYTES, compile_all
+from app.engine.kernels.compiling.loading import WORKER_BYTES, compile_all
 from app.engine.workers import Workers
 from app.errors import NotReady
 from app.jobs.manager import JobManager

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from app import __version__
 from app.engine.context import Context, Value
-from app.engine.kernels.build.loading import compile_all
+from app.engine.kernels.compiling.loading import compile_all
 from app.engine.workers import Workers
 from app.errors import KindredError, NotReady
 from app.sources.shards import Merge, Shard, ShardFunction, merged, reduce_bundle

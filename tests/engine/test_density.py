@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from app.engine.context import Context
 from app.engine.density.spanning_tree import spanning_tree
-from app.engine.kernels.build.loading import compile_all
+from app.engine.kernels.compiling.loading import compile_all
 from app.engine.kmeans.summary import even_rows
 from app.engine.neighbors.index import NeighborIndex
 from app.engine.points import Points

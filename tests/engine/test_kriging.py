@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from app.engine.kernels.build.loading import compile_all
+from app.engine.kernels.compiling.loading import compile_all
 from app.engine.kernels.neighbors.kriging import Covariance, kriging_weights
 from app.engine.kernels.neighbors.kriging_gradient import kriging_gradients, rough_neighbors
 

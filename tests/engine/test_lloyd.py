@@ -89,6 +89,18 @@ def test_equals_scikit_learn_from_the_same_start(context, n, width, k):
     assert ours.inertia == pytest.approx(theirs.inertia_, rel=1e-10)
 
 
+@pytest.mark.parametrize(("width", "k"), [(1, 7), (3, 10), (20, 20), (21, 20), (8, 51)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_of_equally_near_centers_the_first_is_taken(context, width, k, dtype):
+    random = np.random.default_rng(width)
+    data = random.integers(0, 4, (30_003, width)).astype(dtype)
+    centers = random.integers(0, 4, (k, width)).astype(float)
+    labels, squared = nearest_centers(data, centers, context)
+    to_all = np.stack([((data - center) ** 2).sum(axis=1) for center in centers], axis=1)
+    assert labels.tolist() == to_all.argmin(axis=1).tolist()
+    assert squared.tolist() == to_all.min(axis=1).tolist()
+
+
 def test_centers_far_outside_the_rows(context):
     data = np.random.default_rng(0).normal(size=(30_000, 3))
     centers = np.array([[3e60, 0, 0], [0, 1e60, 0], [-2e60, 0, 0]])

@@ -6,15 +6,15 @@ import subprocess
 import sys
 
 from app.api import server
-from app.engine.kernels.build import target
-from app.engine.kernels.build.cache import folder_of
-from app.engine.kernels.build.loading import all_kernels
-from app.engine.kernels.build.target import X86_LEVELS, Target, choose_target
+from app.engine.kernels.compiling import target
+from app.engine.kernels.compiling.cache import folder_of
+from app.engine.kernels.compiling.loading import all_kernels
+from app.engine.kernels.compiling.target import X86_LEVELS, Target, choose_target
 from tests.support import problem, serve, wait_for
 
 START = """
 import numba.core.event as event
-from app.engine.kernels.build.loading import compile_all
+from app.engine.kernels.compiling.loading import compile_all
 with event.install_recorder("numba:run_pass") as compiler:
     compile_all(1, on_damage=print)
 print("compiled here" if compiler.buffer else "loaded")

@@ -8,7 +8,7 @@ import numba
 import numpy as np
 from numba import types
 
-importlib.import_module("app.engine.kernels.build.target")  # Numba reads its CPU only once.
+importlib.import_module("app.engine.kernels.compiling.target")  # Numba reads its CPU only once.
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
