@@ -14,7 +14,7 @@ from app.api.operations import JobOperation, Operation
 from app.api.problems import problem_for
 from app.api.reply import PIECE_BYTES, PacedReply, Reply, gzipped
 from app.api.request.info import RequestInfo
-from app.api.request.negotiation import accepts_gzip, preferred_format
+from app.api.request.negotiation import accepts_gzip
 from app.api.request.receiving import receive
 from app.api.server import Server
 from app.errors import KindredError
@@ -43,7 +43,7 @@ async def _answer(
         await receive(request, info.headers, server, ticket),
         server.registry(info.owner),
         info.key,
-        preferred_format(info.headers.get(b"accept", ""), operation.options.formats),
+        info.headers.get(b"accept", ""),
         info.may_change,
         info.headers.get(b"if-match"),
         ticket.context,

@@ -151,7 +151,7 @@ def test_the_order_of_columns_changes_no_sample(service, name):
         by_row(predict(service, fit(service, name, each))) for each in (rows, rows[:, ::-1])
     )
     for field, values in wanted.items():
-        np.testing.assert_allclose(got[field], values, atol=0.01 * np.std(values))
+        np.testing.assert_allclose(got[field], values, atol=1e-4 * np.std(values))
 
 
 def test_one_row_alone_is_as_in_a_batch(service, model):

@@ -7,7 +7,7 @@ from tests.support import Api, blobs, checked, npy, problem, serve, timeless, wa
 
 ASYNC = {"prefer": "respond-async"}
 SMALL = {"data": [0, 1, 10, 11], "k": 2}
-ENDLESS = {"url": "/cluster?k=60&effort=best&n_init=10000", "content": npy(blobs(20_000, 8, 1)[0])}
+ENDLESS = {"url": "/cluster?k=60&n_init=10000", "content": npy(blobs(20_000, 8, 1)[0])}
 
 
 def reach(api, job, *statuses):

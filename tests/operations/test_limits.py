@@ -68,6 +68,9 @@ def test_under_overload_answers_are_right_or_refused():
 
 
 def test_schemathesis_finds_no_fault_and_no_undocumented_response(tmp_path):
+    # It tries timeouts such as 1e-16 seconds, whose right answer is a 504.
+    expected = '[checks.not_a_server_error]\nexpected-statuses = ["2xx", "3xx", "4xx", "504"]'
+    (tmp_path / "schemathesis.toml").write_text(expected)
     with serving(drain_seconds=0) as server:
         checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
         command = [

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from app.api.access import read_only
 from app.api.execution.committing import Committer
 from app.api.operations import Operation
+from app.api.request.negotiation import first_choice, preferred_format
 from app.api.request.parsing import parse_request
 from app.api.request.receiving import Received
 from app.api.server import Server
@@ -39,7 +40,7 @@ class Work:
     received: Received  # kept to the end, since work may have to begin again
     registry: Registry
     key: str  # the id or name in the path
-    accepted: str | None  # the format that `Accept` prefers, or None if it allows none
+    accept: str
     may_change: bool
     if_match: str | None
     context: Context
@@ -51,8 +52,10 @@ class Work:
         """Find the options and validate them. Compressed data may unpack to `max_bytes`."""
         operation = self.operation
         submission = parse_request(self.received, operation.inputs, max_bytes, self.context)
-        if self.accepted != "json" and operation.formats and "format" not in submission.options:
-            submission.options["format"] = self.accepted or _refuse_accept(operation)
+        if operation.formats and "format" not in submission.options:
+            accepted = preferred_format(self.accept, operation.options.formats)
+            if accepted != "json":
+                submission.options["format"] = accepted or _refuse_accept(operation)
         options = validate(operation.options, submission.options)
         if not (self.may_change or operation.method == "GET" or options.only_predicts):
             raise read_only()
@@ -100,9 +103,8 @@ class Work:
         """Give all that makes this the same request as another. A form's boundary does not."""
         body = self.received.body
         names = [part.name for part in body] if isinstance(body, list) else []
-        yield from (
-            text.encode() for text in (self.operation.path, self.key, self.accepted or "", *names)
-        )
+        words = self.operation.path, self.key, first_choice(self.accept), *names
+        yield from (word.encode() for word in words)
         yield self.received.query
         yield from self.received.files
         if self.if_match is not None:

@@ -17,6 +17,11 @@ def _qualities(header: str) -> dict[str, float]:
     return qualities
 
 
+def first_choice(accept: str) -> str:
+    qualities = _qualities(accept[:_LONGEST])
+    return max(qualities, key=qualities.__getitem__)
+
+
 def preferred_format(accept: str, formats: tuple[str, ...]) -> str | None:
     """Pick the format of the highest quality; of equals, the one that is named first."""
     return _preferred_format(accept[:_LONGEST].strip() or "*/*", formats)

@@ -10,7 +10,7 @@ import numpy as np
 from app.engine.arrays import Data, Indices, Mask, Matrix, Matrix32, Vector
 from app.engine.context import Context
 from app.engine.learned.blend import KRIGING_ALONE, blended, fit_class_blend, fit_value_blend
-from app.engine.learned.knots import each_curve, knots_of
+from app.engine.learned.knots import Knots, each_curve, knots_of
 from app.engine.learned.metric import Effort, Metric, MetricLearner
 from app.engine.learned.predictor import LearnedPredictor, Rule
 from app.engine.learned.sample import Sample
@@ -56,6 +56,12 @@ class Columns:
         return Columns(kinds, self.has_one_unit, ranks)
 
     @property
+    def kinds_by_name(self) -> Indices:
+        """`kinds`, each numbered by the rank of its first column."""
+        _, firsts, places = np.unique(self.kinds, return_index=True, return_inverse=True)
+        return self.ranks[firsts][places]
+
+    @property
     def is_level(self) -> Mask:
         return np.asarray(np.bincount(self.kinds)[self.kinds] > 1)
 
@@ -81,12 +87,16 @@ def learn(
     rows, n_classes = taken_rows(data, sample.rows, context), targets.n_classes
     knots, scale = knots_of(rows, columns.has_one_unit, context)
     scale[columns.is_level] = knots.shares[columns.is_level]
-    positions = context.counted(knots.positions(rows))
+    # Learning amplifies rounding, so it takes the columns by name, in whatever order they came.
+    order = np.argsort(columns.ranks)
+    positions, scale = _positions_by_name(knots, rows, order, context), scale[order]
     trend, effects, left_out = None, None, np.empty((len(rows), 0))
     if n_classes <= np.clip(_TREND_CELLS / len(data), *_TREND_CLASSES):
         with context.scope():
-            fitted = fit_trend(positions, knots, scale, columns.kinds, sample, context)
-        trend, effects, left_out = fitted.trend, fitted.effects, fitted.left_out
+            ordered, kinds = knots.only(order), columns.kinds_by_name[order]
+            fitted = fit_trend(positions, ordered, scale, kinds, sample, context)
+        trend = replace(fitted.trend, columns=order[fitted.trend.columns])
+        effects, left_out = fitted.effects, fitted.left_out
     outcomes, expected = _centered(sample, left_out, rng)
     effort = next(effort for most, effort in _EFFORTS.items() if len(sample.units) <= most)
     pool_cells = min(len(rows), effort.pools[1]) * (data.shape[1] + outcomes.shape[1])
@@ -95,7 +105,7 @@ def learn(
     learner = MetricLearner(
         positions,
         start,
-        columns.is_level,
+        columns.is_level[order],
         outcomes,
         expected,
         effort,
@@ -108,11 +118,11 @@ def learn(
 
     def rule_of(metric: Metric) -> Rule:
         importance = np.zeros(data.shape[1])
-        importance[metric.columns] = metric.variances(positions)
+        importance[order[metric.columns]] = metric.variances(positions)
         return Rule(
             knots,
             trend,
-            metric,
+            replace(metric, columns=order[metric.columns]),
             sample.mean,
             KRIGING_ALONE,
             _as_shares(importance),
@@ -140,9 +150,15 @@ def learn(
         final, judged = context.both(finish, judge)
     importance = judged.by_neighbors * final.rule.importance
     if effects is not None:
-        importance += judged.by_trend * _as_shares(effects * effects)
+        importance[order] += judged.by_trend * _as_shares(effects * effects)
     final.rule = replace(final.rule, blend=judged.blend, importance=_as_shares(importance))
     return final, judged.predictions
+
+
+def _positions_by_name(knots: Knots, rows: Data, order: Indices, context: Context) -> Matrix32:
+    positions = context.counted(knots.positions(rows))
+    is_in_order = (np.diff(order) > 0).all()
+    return positions if is_in_order else context.counted(positions.take(order, axis=1))
 
 
 def _as_shares(amounts: Vector) -> Vector:

@@ -21,6 +21,9 @@ class Knots:
     def positions(self, data: Data) -> Matrix32:
         return find_positions(data, self.values, self.counts)
 
+    def only(self, columns: Indices) -> "Knots":
+        return Knots(self.values[columns], self.counts[columns])
+
     def are_exceeded(self, data: Data) -> bool:
         """Tell whether some value lies well beyond its column's knots, where no curve can follow it."""
         low, high = self.values[:, 0], self.values[:, -1]
