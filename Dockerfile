@@ -15,7 +15,6 @@ COPY --from=build /opt/kindred /opt/kindred
 ENV PATH=/opt/kindred/bin:$PATH \
     KINDRED_STORE=/data \
     NUMBA_CACHE_DIR=/opt/kindred/kernels \
-    MPLCONFIGDIR=/data/fonts \
     MALLOC_ARENA_MAX=2
 USER 10001
 VOLUME /data

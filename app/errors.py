@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 from typing_extensions import TypedDict
 
+from app.wording import shortened
+
 
 class KindredError(Exception):
     """A failure with a stable `code`, whose `detail` names the cause, the place and the way out."""
@@ -76,8 +78,7 @@ class TimedOut(KindredError):
 
 def quoted(value: object, limit: int = 60) -> str:
     """Quote a caller's value, cut short enough to stand in a message."""
-    text = str(value)
-    return repr(text if len(text) <= limit else text[:limit] + "...")
+    return repr(shortened(str(value), limit))
 
 
 def listed(values: Iterable[object], limit: int = 8) -> str:

@@ -18,6 +18,7 @@ from app.tables.preparation.apply import Prepared
 from app.tables.preparation.encode import UNSEEN
 from app.tables.preparation.globe import around
 from app.tables.preparation.plan import Plan, signed_log, spans
+from app.wording import numeral, shortened
 
 _NEIGHBORS = 20  # enough for a steady median
 _MOST_COPIES = 5  # of one neighbour, so that a pile of duplicates does not decide alone
@@ -25,7 +26,7 @@ _MOST_CAUSES, _MOST_NAMED = 5, 3  # in `columns`, and in the reason's words
 _NOTABLE = 0.1  # of the distance; a column with less is not named, unless it is the first
 _SHARED_LEVEL = 0.08
 _DIGITS = 12  # More would show the rounding of preparing a value and undoing that.
-_LONGEST_WORD = 60
+_LONGEST_WORD = 200
 _BLOCK_CELLS = 1 << 17
 _EXPLANATION_BYTES = 2_000
 
@@ -256,7 +257,5 @@ def in_words(cell: Cell, digits: int = 6) -> str:
     if cell is None or cell != cell:
         return "missing"
     if isinstance(cell, float):
-        commas = "," if abs(cell) >= 10_000 else ""  # A year has none.
-        return f"{cell:,.0f}" if 10**digits <= abs(cell) < 1e15 else f"{cell:{commas}.{digits}g}"
-    text = as_text(cell)
-    return text if len(text) <= _LONGEST_WORD else f"{text[:_LONGEST_WORD]}..."
+        return numeral(cell, digits)
+    return shortened(as_text(cell), _LONGEST_WORD)

@@ -30,6 +30,7 @@ def dump_dataset(dataset: Dataset) -> list[Piece]:
         "media_type": dataset.media_type,
         "reading": dataset.reading,
         "index": dataset.table.index,
+        "file_name": dataset.table.file_name,
     }
     return pack(header, {"body": np.frombuffer(dataset.body, np.uint8)})
 
@@ -45,4 +46,5 @@ def load_dataset(read: Callable[[], bytes], context: Context) -> Dataset:
     fields = open_body(body, header["media_type"], reading.max_bytes, context)
     table = read_table(fields.get("data", fields), reading, context)
     table.index, table.stored = header["index"], True
+    table.file_name = header.get("file_name", "")
     return Dataset(body, header["media_type"], reading, table)

@@ -173,12 +173,12 @@ class Registry:
         return dataset
 
     def models(
-        self, name: str | None, kind: str | None, after: str | None, limit: int
+        self, name: str | None, kind: str | None, named: bool | None, after: str | None, limit: int
     ) -> list[Entry]:
         """List models from the newest down."""
         if not all(_KEY.fullmatch(word) for word in (name, kind, after) if word is not None):
             return []
-        return self.store.reader.models(self.owner, name, kind, after, limit)
+        return self.store.reader.models(self.owner, name, kind, named, after, limit)
 
     def name(self, key: str, move: NameMove) -> Entry:
         self.model_entry(key, fresh=True)

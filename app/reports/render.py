@@ -59,7 +59,7 @@ def render(outcome: Outcome, status: int, view: str, context: Context) -> Render
         return Rendered(status, headers, outcome.pieces)
     headers = _headers_of(outcome.result)
     if view == "html":
-        from app.reports.html import POLICY, html_report  # Matplotlib is slow to import
+        from app.reports.html import POLICY, html_report  # Jinja is slow to import.
 
         context.reserve(_DRAWING_BYTES)
         headers |= {"content-type": _content_type(view), "content-security-policy": POLICY}

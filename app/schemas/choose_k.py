@@ -34,6 +34,10 @@ class ChooseKOptions(SweepOptions, Weighted, FitOptions, SourceOptions):
         None, description="For `method=merge`: merge as long as the error stays under this"
     )
 
+    @property
+    def needs_fit(self) -> bool:
+        return self.keep or self.wants_report
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if isinstance(self.k_max, int) and not 0 <= self.k_max - self.k_min < MOST_SWEPT:

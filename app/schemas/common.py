@@ -88,6 +88,10 @@ class Options(BaseModel):
         return False
 
     @property
+    def wants_report(self) -> bool:
+        return False
+
+    @property
     def names_data(self) -> bool:
         """Whether the request points to data elsewhere, so that its own size says nothing."""
         return bool(self.given(*_NAMING_DATA))
@@ -135,13 +139,17 @@ class RowOptions(UploadOptions):
 class DataOptions(RowOptions):
     """Which rows, and in what form to answer."""
 
-    formats: ClassVar[tuple[str, ...]] = ("json", *TABLE_FORMATS, "npy")
+    formats: ClassVar[tuple[str, ...]] = ("json", *TABLE_FORMATS, "npy", "html")
     format: Annotated[str, one_of(*formats)] = format_option()
 
     @property
     def wants_table(self) -> bool:
         """Whether the answer holds columns of results and nothing else."""
         return self.format not in ("json", "html")
+
+    @property
+    def wants_report(self) -> bool:
+        return self.format == "html"
 
     @model_validator(mode="after")
     def _fits_in_columns(self) -> Self:
@@ -163,8 +171,6 @@ class SweepOptions(DataOptions):
 
 
 class PreparationOptions(DataOptions):
-    formats: ClassVar[tuple[str, ...]] = (*DataOptions.formats, "html")
-    format: Annotated[str, one_of(*formats)] = format_option()
     features: Annotated[Many[Column], Field(min_length=1)] | None = Field(
         None, description="The columns to use"
     )

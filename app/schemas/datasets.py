@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, NotRequired
 
 from app.results import Cell, about
 from app.schemas.common import WithWarnings
 from app.tables.preparation.plan import ColumnRole
+
+
+class DatasetColumn(ColumnRole):
+    unusable: NotRequired[Annotated[bool, about("It would stop a fit that does not leave it out")]]
 
 
 @dataclass(kw_only=True)
@@ -16,5 +20,7 @@ class DatasetDescription(WithWarnings):
     expires_at: str
     n_rows: int
     n_columns: int
-    columns: Annotated[list[ColumnRole], about("How a fit with no options would use each column")]
+    columns: Annotated[
+        list[DatasetColumn], about("How a fit with no options would use each column")
+    ]
     preview: Annotated[Sequence[Sequence[Cell]], about("The first rows and columns")]

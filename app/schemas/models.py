@@ -36,6 +36,12 @@ class PredictOptions(SearchOptions, OutputOptions):
     def only_predicts(self) -> bool:
         return self.output is None
 
+    @model_validator(mode="after")
+    def _reports_on_rows(self) -> Self:
+        if self.source is not None and self.wants_report:
+            raise ValueError("A prediction on a `source` has no report. Its JSON has a summary.")
+        return self
+
 
 class UpdateOptions(Naming, Weighted, RowOptions):
     target: PerRow | None = Field(
@@ -71,6 +77,9 @@ class ExportOptions(Options):
 class ListOptions(PageOptions):
     name: Key | None = None
     kind: Annotated[str, one_of(*KINDS)] | None = None
+    named: bool | None = Field(
+        None, description="Only those that have had a name, or only the rest"
+    )
 
 
 class RowCount(TypedDict):

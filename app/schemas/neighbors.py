@@ -1,14 +1,14 @@
 """POST /neighbors."""
 
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 from pydantic import Field
 
 from app.models.neighbor_lists import NeighborLists
-from app.schemas.common import DataOptions, FitResponse, NeighborOptions, Options, format_option
+from app.schemas.common import FitResponse, NeighborOptions, Options
 from app.schemas.drift import PredictedRows
-from app.schemas.values import Amount, Ids, Key, NeighborCount, one_of
+from app.schemas.values import Amount, Ids, Key, NeighborCount
 
 USUAL_K = 10
 
@@ -26,8 +26,6 @@ class SearchOptions(Options):
 
 
 class NeighborsOptions(SearchOptions, NeighborOptions):
-    formats: ClassVar[tuple[str, ...]] = DataOptions.formats
-    format: Annotated[str, one_of(*formats)] = format_option()
     queries_dataset: Key | None = Field(
         None, description="A stored data set, in place of `queries`"
     )

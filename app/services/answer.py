@@ -1,12 +1,13 @@
 """What a use case gives back: its result, and what the other formats need besides."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, Self, TypeVar
 
 import polars as pl
 
 from app.engine.arrays import Matrix
+from app.engine.choose_k.verdict import Verdict
 from app.models.base import Prediction
 from app.results import ByRow, Result, RowIds
 from app.schemas.common import DataOptions
@@ -73,14 +74,29 @@ class HeldOut:
 
     validation: Validation
     pairs: Matrix | None  # each row's actual and predicted value, where it has a target
+    importance: Mapping[str, float] | None = None
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What the caller sent or named."""
+
+    data: Table | None = None
+    queries: Table | None = None
+    source: str | None = None
+    model: str = ""  # the id or name in the path
 
 
 @dataclass(frozen=True)
 class Answer(Generic[Response]):
     result: Response
     table: ResultTable | None = None
-    projection: Projection | None = None  # for a report
-    held_out: HeldOut | None = None  # for a report
+    # The rest is for a report.
+    projection: Projection | None = None
+    held_out: HeldOut | None = None
+    verdict: Verdict | None = None
+    plan: Plan | None = None  # where the result does not describe it
+    origin: Origin = field(default_factory=Origin)
 
 
 @dataclass(frozen=True)

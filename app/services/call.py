@@ -11,7 +11,8 @@ from app.errors import KindredError, Unusable
 from app.models.base import Model
 from app.registry.additions import Addition
 from app.registry.registry import Registry
-from app.schemas.common import READING, UploadOptions
+from app.schemas.common import READING, Options, UploadOptions
+from app.services.answer import Origin
 from app.services.drift import DriftWatch
 from app.sources.files import Source, open_source
 from app.sources.output import Output
@@ -40,11 +41,13 @@ class Call:
     inputs: dict[str, Any] = field(default_factory=dict)  # `data` and its like, not yet read
     upload: tuple[Content, str] | None = None  # the bytes that held `data`, and their media type
     key: str = ""  # the id or name in the path
+    file_names: dict[str, str] = field(default_factory=dict)  # by input
     if_match: frozenset[str] | None = None
     has_output: bool = False
     staged: Staged | None = None  # committed last, once the answer has been rendered
     undo: ExitStack = field(default_factory=ExitStack)  # run unless the request succeeds
     _tables: dict[str, Table] = field(default_factory=dict)  # for an update that is made again
+    _used: dict[str, Table] = field(default_factory=dict)  # stored ones too
 
     def reading(self, options: UploadOptions, precedent: Precedent | None = None) -> Reading:
         return Reading(
@@ -102,7 +105,12 @@ class Call:
             table.index = options.index
         if table.index is not None:
             check_length(table.index, table, "index")
+        self._used[name] = table
         return table
+
+    def origin(self, options: Options) -> Origin:
+        source = getattr(options, "source", None)
+        return Origin(self._used.get("data"), self._used.get("queries"), source, self.key)
 
     def _read(
         self, options: UploadOptions, dataset: str | None, name: str, precedent: Precedent | None
@@ -111,6 +119,7 @@ class Call:
             self._tables[name] = read_table(
                 self.inputs.pop(name), self.reading(options, precedent), self.context
             )
+            self._tables[name].file_name = self.file_names.get(name, "")
         if name in self._tables:
             return self._tables[name]
         if dataset is None:

@@ -7,14 +7,13 @@ import polars as pl
 from app.errors import Unusable, WarningNote
 from app.registry.dataset import Dataset
 from app.schemas.common import Options, UploadOptions, timestamp
-from app.schemas.datasets import DatasetDescription
+from app.schemas.datasets import DatasetColumn, DatasetDescription
 from app.services.answer import Answer
 from app.services.call import Call
 from app.store.entries import Entry
 from app.tables.columns.cells import Cells
 from app.tables.columns.finding import found_role
 from app.tables.columns.roles import FOR_A_FEATURE, Choices, assign_roles
-from app.tables.preparation.plan import ColumnRole
 from app.tables.table import Table
 
 _PREVIEW_ROWS, _PREVIEW_COLUMNS = 5, 50
@@ -37,7 +36,7 @@ def add_dataset(call: Call, options: UploadOptions) -> Answer[DatasetDescription
     return Answer(_describe(entry))
 
 
-def _roles(table: Table) -> tuple[list[ColumnRole], list[WarningNote]]:
+def _roles(table: Table) -> tuple[list[DatasetColumn], list[WarningNote]]:
     """Find the roles, with only a warning for a column that would stop a fit: it may yet be left out."""
     if table.grid is not None and not table.named:
         return [], []
@@ -51,12 +50,10 @@ def _roles(table: Table) -> tuple[list[ColumnRole], list[WarningNote]]:
         except Unusable as fault:
             faults[cells.name] = fault.detail
     roles, _ = assign_roles(table, Choices(ignore=tuple(faults)))
-    columns = [
-        ColumnRole(
-            name=role.cells.name, role=role.role, reason=faults.get(role.cells.name, role.reason)
-        )
-        for role in roles
-    ]
+    columns = [DatasetColumn(name=r.cells.name, role=r.role, reason=r.reason) for r in roles]
+    for column in columns:
+        if column["name"] in faults:
+            column.update({"reason": faults[column["name"]], "unusable": True})
     return columns, [
         WarningNote(code="unusable_column", message=detail) for detail in list(faults.values())[:5]
     ]

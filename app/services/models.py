@@ -53,7 +53,8 @@ def predict(call: Call, options: PredictOptions) -> Answer[PredictResponse]:
     if response.ids is not None:
         prediction.name_rows(response.ids)
     report_drift(response, model, tally_of(model, prepared), call.drift, entry.id)
-    return Answer(response, ResultTable.of(prediction, table, model.plan, options))
+    results = ResultTable.of(prediction, table, model.plan, options)
+    return Answer(response, results, plan=model.plan)
 
 
 def _predict_own(
@@ -65,7 +66,7 @@ def _predict_own(
     response = PredictResponse(
         model_id=model_id, by_row=prediction, n_rows=len(ids), ids=ids, warnings=[]
     )
-    return Answer(response, ResultTable.by_id(prediction, ids, options))
+    return Answer(response, ResultTable.by_id(prediction, ids, options), plan=model.plan)
 
 
 def _increment(call: Call, options: UpdateOptions, model: Model) -> tuple[Parts, list[WarningNote]]:
@@ -109,7 +110,9 @@ def update_model(call: Call, options: UpdateOptions) -> Answer[UpdatedModel]:
 
 
 def list_models(call: Call, options: ListOptions) -> Answer[ModelList]:
-    entries = call.registry.models(options.name, options.kind, options.after, options.limit + 1)
+    entries = call.registry.models(
+        options.name, options.kind, options.named, options.after, options.limit + 1
+    )
     page = entries[: options.limit]
     following = page[-1].id if len(entries) > len(page) else None
     return Answer(ModelList(models=list(map(_summary, page)), next=following))

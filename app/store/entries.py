@@ -122,7 +122,13 @@ class EntryReader:
             return find_entry(connection, owner, key)
 
     def models(
-        self, owner: str, name: str | None, kind: str | None, after: str | None, limit: int
+        self,
+        owner: str,
+        name: str | None,
+        kind: str | None,
+        named: bool | None,
+        after: str | None,
+        limit: int,
     ) -> list[Entry]:
         """List models from the newest down; with `name`, all that have borne it."""
         query = _live(owner).where(entries.c.kind.not_in(["dataset", "result"]))
@@ -131,6 +137,8 @@ class EntryReader:
             query = query.where(entries.c.id.in_(bearers))
         if kind is not None:
             query = query.where(entries.c.kind == kind)
+        if named is not None:
+            query = query.where(entries.c.name.is_not(None) if named else entries.c.name.is_(None))
         if after is not None:
             query = query.where(entries.c.id < after)
         with self._database.read() as connection:

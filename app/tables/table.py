@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from app.cached import cached_property
-from app.engine.arrays import Data
+from app.engine.arrays import Data, Indices
 from app.engine.context import current_context
 from app.errors import Unusable, WarningNote, did_you_mean, listed, quoted
 from app.limits import check_shape
@@ -116,6 +116,8 @@ class Table:
     is_sheet = False  # text or a workbook, which people often save without a header
     stored = False  # as a data set, which other requests read too
     index: list[Any] | None = None  # the caller's names for the rows
+    file_name = ""  # where it came as a form's file
+    sheet_rows: Indices | None = None  # each row's number in its workbook
 
     def __init__(self, columns: Sequence[pl.Series], names: Sequence[str] | None) -> None:
         self._columns = [column.alias("") for column in columns]  # Polars takes `^a$` for a pattern
@@ -209,7 +211,12 @@ class Table:
         return f"{self._row_name(row)}{column}"
 
     def _row_name(self, row: int) -> str:
-        return f"row {row}"
+        lines = self.lines([row])
+        return f"row {row}" if lines is None else f"row {row} (line {lines[0]})"
+
+    def lines(self, rows: Sequence[int]) -> list[int] | None:
+        """Find the lines on which a person sees these rows, if the file has lines."""
+        return None if self.sheet_rows is None else self.sheet_rows[list(rows)].tolist()
 
     def find(self, name: str) -> int | None:
         """Find a column's position by its exact name, or else by its normalised name."""

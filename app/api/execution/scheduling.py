@@ -85,7 +85,7 @@ async def _is_tiny(work: Work) -> bool:
     parsed, registry = work.parsed, work.registry
     if not work.operation.may_run_inline or parsed is None or parsed.options.names_data:
         return False
-    rows = count_json_rows(parsed.inputs.get("data"))
+    rows = None if parsed.options.wants_report else count_json_rows(parsed.inputs.get("data"))
     if rows is None or work.received.size > _INLINE_BODY or parsed.options.given("k"):
         return False
     if (model := registry.held_model(work.key)) is None:

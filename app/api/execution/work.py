@@ -1,7 +1,7 @@
 """One request's work: parse, validate, run, render and commit. None of it needs the event loop."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 from app.api.access import read_only
@@ -17,6 +17,7 @@ from app.registry.registry import Registry
 from app.reports.render import MEDIA_TYPES, Outcome, Rendered, render
 from app.schemas.common import Naming, Options
 from app.schemas.validation import validate
+from app.services.answer import Answer
 from app.services.call import Call
 from app.store.changes import Commit
 from app.store.names import NameMove
@@ -31,6 +32,7 @@ class Parsed:
     options: Options
     inputs: dict[str, Any]  # `data` and its like, not yet read
     upload: tuple[Content, str] | None  # where the operation keeps it
+    file_names: dict[str, str]
 
 
 @dataclass
@@ -60,7 +62,7 @@ class Work:
         if not (self.may_change or operation.method == "GET" or options.only_predicts):
             raise read_only()
         upload = submission.upload if operation.keeps_upload else None
-        return Parsed(options, submission.inputs, upload)
+        return Parsed(options, submission.inputs, upload, submission.file_names)
 
     def __call__(self) -> Rendered:
         context, max_bytes = self.context, self.server.max_unpacked
@@ -78,6 +80,7 @@ class Work:
             parsed.inputs,
             parsed.upload,
             self.key,
+            parsed.file_names,
         )
         if self.if_match is not None and isinstance(options, Naming):
             _expect(call, options.name, self.if_match)
@@ -97,6 +100,8 @@ class Work:
         outcome = self.operation.run(call, options)
         if self.operation.inputs:
             self.context.check()  # A kernel that is stopped returns anything.
+        if isinstance(outcome, Answer) and options.wants_report:
+            return replace(outcome, origin=call.origin(options))
         return outcome
 
     def identity(self) -> Iterator[Content]:

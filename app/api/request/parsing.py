@@ -12,7 +12,9 @@ from app.engine.context import Context
 from app.errors import Unusable, quoted
 from app.tables.formats.detection import Content, open_body, unzip
 from app.tables.formats.json_text import SPLIT_FORM
+from app.wording import shortened
 
+_LONGEST_FILE_NAME = 255
 _URL_ENCODED = re.compile(rb"\w+=(?:\S*|\[.*)")
 
 
@@ -21,6 +23,7 @@ class Submission:
     options: dict[str, Any] = field(default_factory=dict)
     inputs: dict[str, Any] = field(default_factory=dict)
     upload: tuple[Content, str] = (b"", "")
+    file_names: dict[str, str] = field(default_factory=dict)  # by input
 
 
 def parse_request(
@@ -111,6 +114,7 @@ def _form_fields(
             continue
         if name in fields:
             raise Unusable("invalid_option", f"`{name}` was sent twice. Join the files into one.")
+        submission.file_names[name] = shortened(file_name, _LONGEST_FILE_NAME)
         inner = open_body(content, "", max_bytes, context)
         is_split = name != "data" and {"data"} < inner.keys() <= SPLIT_FORM
         fields[name] = inner if is_split else inner.get("data", inner)

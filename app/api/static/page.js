@@ -1,188 +1,212 @@
-// Everything that comes from a file or the service is set as text, never as markup.
-import { asCurl, ask, askJson, runJob, session } from "./client.js";
+// The course of the work: a file, a question, a run, its result, and new rows for its model.
+import { Problem, asForm, ask, askJson, followJob, newRetryKey, session } from "./client.js";
+import { $, counted, save, say, takeFile } from "./dom.js";
+import { guarded, plainly } from "./messages.js";
+import { applying, listModels, nameModel, setApplyLabel } from "./models.js";
+import { answers, hasChangedColumns, resetTask, restoreAnswers, showFields, showQuestion, taskOptions } from "./question.js";
+import { downloadName, isPrediction, showResult } from "./result.js";
 
-const $ = (id) => document.getElementById(id);
-const state = { file: null, dataset: null, job: null, last: null, nextModels: null };
-const USES = ["numeric", "categorical", "id", "ignored"];
+const MEMORY = `kindred ${location.pathname}`;
+const EMPTY = { source: null, run: null };
+// What outlasts a reload: the data set that is being worked on, and the latest run.
+let kept = JSON.parse(sessionStorage.getItem(MEMORY)) ?? EMPTY;
+// What does not. A file is still needed, since a model reads new rows as it read its own.
+const held = { file: null, newRows: null, result: null };
+let turn = new AbortController();
 
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
+function keep(changes) {
+  kept = { ...kept, ...changes };
+  sessionStorage.setItem(MEMORY, JSON.stringify(kept));
 }
 
-const row = (...cells) => element("tr", {}, ...cells.map((cell) => element("td", {}, cell)));
-
-function guarded(action) {
-  return async (event) => {
-    event?.preventDefault();
-    $("error").hidden = true;
-    try {
-      await action(event);
-    } catch (problem) {
-      const needsKey = problem.status === 401;
-      $("error").textContent = needsKey && !session.key ? `Enter an API key. ${problem.message}` : problem.message;
-      $("error").hidden = false;
-      if (needsKey) {
-        $("key-form").hidden = false;
-        $("key").focus();
-      }
-    }
-  };
+// Ends whatever is under way, so that only the latest thing that was asked for shows.
+function takeTurn() {
+  turn.abort();
+  turn = new AbortController();
+  $("running").hidden = $("notice").hidden = true;
+  return turn.signal;
 }
 
-function readingOptions() {
-  const fields = [...$("reading").querySelectorAll("[name]")].filter((field) => field.value);
-  return new URLSearchParams(fields.map((field) => [field.name, field.value]));
+function notify(text, mayAdopt = false) {
+  $("notice-text").textContent = text;
+  $("adopt").hidden = !mayAdopt;
+  $("notice").hidden = false;
 }
 
-async function upload(file = state.file) {
+async function upload(file, reading, signal) {
+  const dataset = await askJson("POST", "datasets", { body: await asForm(file, reading), signal });
+  signal.throwIfAborted();
+  return dataset;
+}
+
+const discard = (datasetId) => ask("DELETE", `datasets/${datasetId}`).catch(() => {});
+
+async function chooseFile(file) {
   if (!file) return;
-  const earlier = state.dataset;
-  Object.assign(state, { file, dataset: null });
-  $("columns-section").hidden = $("task-form").hidden = $("result").hidden = true;
+  const { modelId } = held.result?.learnsTarget ? held.result : {};
+  if (modelId) {
+    const signal = takeTurn();
+    $("about").textContent = `Reading ${file.name}…`;
+    const isNew = await areNewRows(file, modelId, signal).catch(() => false);
+    signal.throwIfAborted();
+    $("about").textContent = kept.source?.about ?? "";
+    if (isNew) return predict(modelId, file, `${file.name} has the model's columns and nothing in the one to predict, so the model was applied to it.`);
+  }
+  $("reading").reset();
+  await workOn(file);
+}
+
+async function areNewRows(file, modelId, signal) {
+  const [model, dataset] = await Promise.all([askJson("GET", `models/${modelId}`), upload(file, [], signal)]);
+  discard(dataset.dataset_id);
+  const placeOf = ({ name }) => dataset.columns.findIndex((column) => column.name.toLowerCase() === name.toLowerCase());
+  const isEmpty = (place) => dataset.preview.every((cells) => (cells[place] ?? "") === "");
+  const { columns } = model.preparation;
+  const needed = columns.filter(({ role }) => !["id", "ignored", "target"].includes(role));
+  return needed.every((column) => placeOf(column) >= 0) && isEmpty(placeOf(columns.find(({ role }) => role === "target")));
+}
+
+async function workOn(file) {
+  const signal = takeTurn();
+  if (kept.source) discard(kept.source.datasetId);
+  keep(EMPTY);
+  Object.assign(held, { file, newRows: null, result: null });
+  $("question").hidden = $("result").hidden = true;
+  $("reading-section").hidden = false;
   $("about").textContent = `Reading ${file.name}…`;
-  if (earlier) ask("DELETE", `datasets/${earlier.dataset_id}`).catch(() => {});
-  const body = new FormData();
-  body.append("data", file);
-  try {
-    state.dataset = await askJson("POST", `datasets?${readingOptions()}`, { body });
-  } finally {
-    $("about").textContent = "";
-  }
-  const { n_rows: rows, n_columns: width, warnings } = state.dataset;
-  const size = `${file.name}: ${rows.toLocaleString()} rows, ${width.toLocaleString()} columns.`;
-  $("about").textContent = [size, ...warnings.map((warning) => warning.message)].join(" ");
-  showColumns(state.dataset);
-}
-
-function showColumns({ columns, preview, n_columns: width }) {
-  const rows = columns.map((column, place) => {
-    const uses = [...new Set([column.role, ...USES])].map((use) => new Option(use, use, false, use === column.role));
-    const values = preview.slice(0, 3).map((cells) => cells[place] ?? "").join(", ");
-    return row(column.name, element("select", { ariaLabel: `Use ${column.name} as` }, ...uses), column.reason, values);
+  setApplyLabel(file.name);
+  const reading = readingOptions();
+  const dataset = await upload(file, reading, signal).catch((problem) => {
+    if (!signal.aborted) $("about").textContent = `${file.name} has not been read.`;
+    throw problem;
   });
-  $("columns").replaceChildren(...rows);
-  const names = columns.length ? columns.map((column) => column.name) : [...Array(width).keys()];
-  $("target").replaceChildren(...names.map((name) => new Option(name, name)));
-  $("target").selectedIndex = names.length - 1;
-  $("columns-section").hidden = !columns.length;
-  $("task-form").hidden = false;
-  showTaskFields();
+  const warnings = dataset.warnings.map((warning) => plainly(warning.message).text);
+  const about = [`${file.name}: ${counted(dataset.n_rows, "row")}, ${counted(dataset.n_columns, "column")}.`, ...warnings].join(" ");
+  keep({ source: { datasetId: dataset.dataset_id, fileName: file.name, reading, about } });
+  $("about").textContent = about;
+  showQuestion(dataset);
 }
 
-const hasTarget = () => ["classify", "cross-validate"].includes($("task").value);
+const readingOptions = () => [...new FormData($("reading"))].filter(([, value]) => value);
 
-function showTaskFields() {
-  const task = $("task").value;
-  $("target").parentElement.hidden = !hasTarget();
-  $("k").parentElement.hidden = task === "choose-k";
-  $("k").required = $("name").parentElement.hidden = task === "compare-inits";
-  $("k").placeholder = $("k").required ? "" : "auto";
+async function readAgain({ target }) {
+  if (target.name === "header") $(target.id === "first-row" ? "header-line" : "first-row").value = "";
+  if (!held.file) throw new Problem("Choose the file again first: the page has been reloaded since.");
+  if ($("reading").reportValidity()) await workOn(held.file);
 }
 
-// Only what differs from how Kindred read the columns becomes an option.
-function taskOptions() {
-  const options = new URLSearchParams($("more").value);
-  for (const field of [$("k"), $("name")]) {
-    if (field.value && !field.parentElement.hidden) options.set(field.id, field.value);
-  }
-  if (hasTarget()) options.set("target", $("target").value);
-  const columns = state.dataset.columns
-    .map((column, place) => ({ ...column, use: $("columns").rows[place].querySelector("select").value }))
-    .filter((column) => column.name !== options.get("target"));
-  const changedTo = (use) => columns.filter((column) => column.use === use && column.role !== use);
-  const setList = (option, chosen) => chosen.length && options.set(option, JSON.stringify(chosen.map((column) => column.name)));
-  setList("numeric", changedTo("numeric"));
-  setList("ignore", changedTo("ignored"));
-  setList("categorical", changedTo("categorical"));
-  if (changedTo("id").length) options.set("id_column", changedTo("id")[0].name);
-  return options;
-}
-
-async function run(task, options, format) {
-  const query = new URLSearchParams([...options, ["format", format], ["dataset", state.dataset.dataset_id]]);
-  $("run").disabled = $("download-csv").disabled = true;
-  $("cancel").hidden = $("progress").hidden = false;
-  $("cancel").focus();
-  $("progress").value = 0;
-  let response;
+async function follow(run, format, signal, onStarted) {
+  const options = [...run.options, ["format", format]];
+  const makeBody = () => {
+    const file = run.ofNewRows ? held.newRows : isPrediction(run) && held.file;
+    if (file) return asForm(file, [...run.reading, ...options]);
+    if (run.ofNewRows) throw new Problem(`Choose ${run.fileName} again: the page has been reloaded since.`);
+    return new URLSearchParams([...options, ["dataset", kept.source.datasetId]]);
+  };
+  const show = (text, progress = $("progress").value) => {
+    if (signal.aborted) return;
+    $("stage").textContent = text;
+    $("progress").value = progress;
+  };
+  show(`Sending ${run.fileName}…`, 0);
+  $("running").hidden = false;
+  $("running").scrollIntoView({ block: "nearest" });
   try {
-    response = await runJob(`${task}?${query}`, (job) => {
-      state.job = job.job_id;
-      $("progress").value = job.progress;
-      $("stage").textContent = job.stage;
+    return await followJob(run, makeBody, {
+      signal,
+      onLost: () => show("The connection is lost. The work goes on, and will be picked up again."),
+      onProgress: (job) => {
+        onStarted?.();
+        show(`Working on ${run.fileName}…`, job.progress);
+      },
     });
-    return response;
   } finally {
-    state.job = null;
-    $("run").disabled = $("download-csv").disabled = false;
-    $("cancel").hidden = $("progress").hidden = true;
-    $("stage").textContent = response === null ? "Cancelled." : "";
-    $("run").focus({ preventScroll: true });
+    if (!signal.aborted) $("running").hidden = true;
   }
 }
 
-async function showReport() {
-  const task = $("task").value;
-  const options = taskOptions();
-  const response = await run(task, options, "html");
-  if (!response) return;
-  state.last = { task, options, report: await response.text() };
-  const whole = new URLSearchParams([...readingOptions(), ...options, ["format", "html"]]);
-  $("curl").textContent = asCurl(task, whole, state.file.name);
-  $("copy").textContent = "Copy as curl";
-  $("result").hidden = false;
-  $("report").srcdoc = state.last.report;
-  $("download-csv").focus();
+async function finish(run, signal) {
+  keep({ run });
+  try {
+    held.result = await showResult(run, await follow(run, "html", signal, () => keep({ run })), signal);
+  } catch (problem) {
+    if (kept.run === run && problem.status !== 401) keep({ run: null });
+    throw problem;
+  }
+  markStale();
   await listModels();
 }
 
-function fitReport() {
-  const page = $("report").contentDocument?.documentElement;
-  if (page) $("report").style.height = `${page.offsetHeight + 8}px`;
+function markStale() {
+  const asked = held.result?.answers;
+  $("stale").hidden = !asked || JSON.stringify(asked) === JSON.stringify(answers());
 }
 
-function save(blob, ending) {
-  const link = element("a", { href: URL.createObjectURL(blob) });
-  link.download = `${state.file.name.replace(/\.[^.]*$/, "")}-${state.last.task}.${ending}`;
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+function runTask() {
+  const { fileName, reading } = kept.source;
+  const options = taskOptions();
+  const learnsTarget = options.some(([name]) => name === "target");
+  return finish({ path: $("task").value, options, reading, fileName, learnsTarget, answers: answers(), retryKey: newRetryKey() }, takeTurn());
 }
 
-// The same request gives the same answer, so the CSV is that of the report.
+// Without a file, it predicts the one that is being worked on.
+function predict(model, file, notice) {
+  const signal = takeTurn();
+  const run = { path: `models/${model}/predict`, options: [], retryKey: newRetryKey() };
+  if (notice) notify(notice, true);
+  if (!file) {
+    if (kept.source && hasChangedColumns()) notify("A model reads the columns as it did when it was made, so your changes to them were not used.");
+    const fileName = held.file?.name ?? kept.source.fileName;
+    return finish({ ...run, fileName, reading: held.file ? readingOptions() : kept.source.reading }, signal);
+  }
+  held.newRows = file;
+  const learnsTarget = model === held.result?.modelId && held.result.learnsTarget;
+  return finish({ ...run, fileName: file.name, reading: [], ofNewRows: true, learnsTarget }, signal);
+}
+
+// The same request gives the same answer, so these are the rows of the report.
 async function downloadCsv() {
-  const options = new URLSearchParams(state.last.options);
-  options.delete("name");
-  if (state.last.task !== "compare-inits") options.set("keep", "false");
-  const response = await run(state.last.task, options, "csv");
-  if (response) save(await response.blob(), "csv");
-  $("download-csv").focus();
+  const { result } = held;
+  const options = result.options.filter(([name]) => name !== "name" && name !== "keep");
+  if (result.path !== "compare-inits" && !isPrediction(result)) options.push(["keep", "false"]);
+  const path = isPrediction(result) ? `models/${result.modelId}/predict` : result.path;
+  const run = { ...result, path, options, jobId: null, retryKey: newRetryKey() };
+  save((await follow(run, "csv", takeTurn())).blob, downloadName(result, "csv"));
 }
 
-async function listModels(after) {
-  const page = await askJson("GET", `models?limit=20${after ? `&after=${after}` : ""}`);
-  const rows = page.models.map((model) => {
-    const label = model.name ?? model.model_id;
-    const remove = element("button", { type: "button", ariaLabel: `Delete ${label}` }, "Delete");
-    remove.onclick = guarded(async () => {
-      if (!confirm(`Delete ${label}?`)) return;
-      await ask("DELETE", `models/${model.model_id}`);
-      await listModels();
+async function resume() {
+  await listModels();
+  $("key-form").hidden = true;
+  if (held.file) return kept.source ?? workOn(held.file);
+  const signal = takeTurn();
+  const { source, run } = kept;
+  if (source) {
+    const dataset = await askJson("GET", `datasets/${source.datasetId}`, { signal }).catch((problem) => {
+      if (problem.status !== 404) throw problem;
     });
-    return row(label, model.kind, model.k, model.n_rows.toLocaleString(), new Date(model.created_at).toLocaleString(), remove);
-  });
-  $("models")[after ? "append" : "replaceChildren"](...rows);
-  $("no-models").hidden = $("models").rows.length > 0;
-  $("model-table").hidden = !$("no-models").hidden;
-  state.nextModels = page.next;
-  $("more-models").hidden = !page.next;
+    if (!dataset) return keep(EMPTY);
+    $("about").textContent = source.about;
+    setApplyLabel(source.fileName);
+    showQuestion(dataset);
+    if (run?.answers) restoreAnswers(run.answers);
+  }
+  if (run) await finish(run, signal);
 }
 
-$("file").onchange = guarded(() => upload($("file").files[0]));
-$("reading").onchange = guarded(() => upload());
+function askForNewRows(model) {
+  $("new-rows").onchange = guarded(() => {
+    const file = takeFile($("new-rows"));
+    return file && predict(model, file);
+  });
+  $("new-rows").click();
+}
+
+applying.apply = (model) => (held.file || kept.source ? predict(model) : askForNewRows(model));
+$("choose").onclick = () => $("file").click();
+$("file").onchange = guarded(() => chooseFile(takeFile($("file"))));
 $("example").onclick = guarded(async () => {
-  await upload(new File([await (await ask("GET", "static/customers.csv")).blob()], "customers.csv"));
+  const { blob } = await ask("GET", "static/customers.csv", { signal: takeTurn() });
+  await chooseFile(new File([blob], "customers.csv"));
 });
 document.ondragover = document.ondragleave = (event) => {
   event.preventDefault();
@@ -190,24 +214,35 @@ document.ondragover = document.ondragleave = (event) => {
 };
 document.ondrop = guarded((event) => {
   document.body.classList.remove("dragging");
-  return upload(event.dataTransfer.files[0]);
+  return chooseFile(event.dataTransfer.files[0]);
 });
-$("key-form").onsubmit = guarded(async () => {
-  session.key = $("key").value.trim();
-  await listModels();
-  $("key-form").hidden = true;
-  await upload();
+$("reading").onchange = guarded(readAgain);
+$("reading").onsubmit = (event) => event.preventDefault();
+$("question").oninput = $("question").onchange = ({ target }) => {
+  if (target === $("task")) resetTask();
+  showFields();
+  markStale();
+};
+$("question").onsubmit = guarded(runTask);
+$("cancel").onclick = () => {
+  takeTurn();
+  notify("Cancelled.");
+};
+$("adopt").onclick = guarded(() => {
+  $("reading").reset();
+  return workOn(held.newRows);
 });
-$("task").onchange = showTaskFields;
-$("task-form").onsubmit = guarded(showReport);
-$("cancel").onclick = guarded(() => state.job && ask("DELETE", `jobs/${state.job}`));
-$("report").onload = window.onresize = fitReport;
 $("download-csv").onclick = guarded(downloadCsv);
-$("download-report").onclick = () => save(new Blob([state.last.report], { type: "text/html" }), "html");
-$("copy").onclick = guarded(async () => {
-  getSelection().selectAllChildren($("curl"));
-  await navigator.clipboard?.writeText($("curl").textContent);
-  $("copy").textContent = navigator.clipboard ? "Copied" : "Selected: copy it now";
+$("download-report").onclick = () => save(new Blob([held.result.report], { type: "text/html" }), downloadName(held.result, "html"));
+$("name-model").onclick = guarded(async () => {
+  const name = await nameModel(held.result.modelId);
+  if (name) $("name-model").textContent = `Saved as ${name}`;
 });
-$("more-models").onclick = guarded(() => listModels(state.nextModels));
-guarded(() => listModels())();
+$("apply-model").onclick = () => askForNewRows(held.result.modelId);
+$("key-form").onsubmit = guarded(() => {
+  // A header holds only such characters, and so does a key.
+  session.key = $("key").value.trim().replace(/[^!-~]/g, " ");
+  return resume();
+});
+setApplyLabel();
+guarded(resume)();

@@ -87,7 +87,7 @@ def _without_groups(
     if len(sample) < FEWEST_ROWS:
         best = tightest(sample, cuts, _TIGHT, context)
         return replace(
-            whole if best is None else _as_finding(sample, best, cuts), nature="few rows"
+            whole if best is None else _as_finding(sample, best, cuts), nature="few rows", cuts=[]
         )
     is_doubtful = measured is None or measured.featureless or cuts[0].stability < _ARBITRARY
     is_one_measure = measured is not None and sample.points.width == 1  # Shuffling changes nothing.
@@ -103,7 +103,8 @@ def _without_groups(
 def _as_finding(sample: Sample, best: Segments, cuts: list[Segments]) -> Finding:
     others = [cut for cut in cuts if cut is not best and cut.smallest >= LEAST_SHARE]
     others.sort(key=lambda cut: -cut.stability)
-    return Finding("segments", sample, best.labels, best.refits, alternatives=_runners_up(others))
+    found = Finding("segments", sample, best.labels, best.refits, alternatives=_runners_up(others))
+    return replace(found, cuts=[cut.score for cut in sorted(cuts, key=lambda cut: cut.k)])
 
 
 def _runners_up(cuts: list[Segments]) -> list[Alternative]:

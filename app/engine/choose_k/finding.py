@@ -23,6 +23,15 @@ class Alternative:
 
 
 @dataclass(frozen=True)
+class CutScore:
+    """How a cut into segments fared against those with other k."""
+
+    k: int
+    stability: float
+    merit: float | None  # what the choice goes by; None where a segment is too small
+
+
+@dataclass(frozen=True)
 class Finding:
     nature: Nature
     sample: Sample
@@ -32,6 +41,7 @@ class Finding:
     alternatives: list[Alternative] = field(default_factory=list)
     own_k: int | None = None  # that of all rows, where the sample may lack a group
     allowed_k: int | None = None  # the nearest in range, where the data points to another
+    cuts: list[CutScore] = field(default_factory=list)  # where their stability decided
 
     @property
     def k(self) -> int:

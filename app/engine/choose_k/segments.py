@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.engine.arrays import Labels
-from app.engine.choose_k.finding import Refit, stability
+from app.engine.choose_k.finding import CutScore, Refit, stability
 from app.engine.choose_k.sample import Sample, fixed_random
 from app.engine.choose_k.silhouette import PairSample
 from app.engine.choose_k.sweep import upwards
@@ -37,6 +37,11 @@ class Segments:
     stability: float
     explained: float  # the share of the variance
     smallest: float  # the share of the rows
+
+    @property
+    def score(self) -> CutScore:
+        is_usable = self.smallest >= LEAST_SHARE
+        return CutScore(self.k, self.stability, _merit(self)[1] if is_usable else None)
 
 
 def rank_segments(sample: Sample, ks: range, context: Context) -> list[Segments]:

@@ -1,5 +1,6 @@
 """How sure a choice of k is, measured on the labels that the caller gets."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,7 +8,7 @@ from app.engine.agreement import agreement
 from app.engine.arrays import Labels
 from app.engine.choose_k.automatic import follows
 from app.engine.choose_k.choose import ENOUGH_ROWS
-from app.engine.choose_k.finding import Alternative, Finding, stability
+from app.engine.choose_k.finding import Alternative, CutScore, Finding, stability
 
 Confidence = Literal["high", "medium", "low"]
 
@@ -28,6 +29,8 @@ class Verdict:
     reason: str
     stability: float | None
     alternatives: list[Alternative]
+    cuts: Sequence[CutScore] = ()
+    counts: Sequence[int] = ()  # of groups, in each refit
 
 
 def judge(found: Finding, labels: Labels) -> Verdict:
@@ -37,7 +40,9 @@ def judge(found: Finding, labels: Labels) -> Verdict:
         best = Alternative(found.own_k, "It lies outside the range that the options allow.")
         return Verdict(found.allowed_k, "low", reason, None, [best])
     stable = stability(labels, found.refits)
-    return Verdict(found.wanted_k, *_grounds(found, labels, stable), stable, found.alternatives)
+    counts = found.refit_counts if found.nature in _BORDERS and found.own_k is None else ()
+    grounds = _grounds(found, labels, stable)
+    return Verdict(found.wanted_k, *grounds, stable, found.alternatives, found.cuts, counts)
 
 
 def _grounds(found: Finding, labels: Labels, stable: float) -> tuple[Confidence, str]:

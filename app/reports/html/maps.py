@@ -1,116 +1,77 @@
-"""Charts of the rows themselves, flattened to two axes."""
+"""Plots of the rows themselves, flattened to two axes."""
 
-import textwrap
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
-from matplotlib import patheffects
-from matplotlib.axes import Axes
 
-from app.reports.html.canvas import GREY, RED, SHADES, SHAPES, Chart, drawing, short
+from app.engine.arrays import Indices
+from app.reports.html.axis import Axis, padded
+from app.reports.html.plot import GREY, INK, RED, Plot, color_of
 from app.services.projection import Projection
-from app.tables.preparation.globe import around
 
+_ASPECT = 1.25
 _HIGHEST_LATITUDE = 85  # At a pole, a degree of longitude has no length.
-_MOST_MARKED = 200  # clusters; more would cover the rows
+_MOST_MARKED = 60  # clusters; more labels would cover the rows
 
 
-@contextmanager
-def _mapping(chart: Chart, projection: Projection) -> Iterator[tuple[Axes, dict[str, Any]]]:
-    if len(projection.rows) < projection.total:
-        chart.note = f"The plot is a sample: {len(projection.rows):,} of {projection.total:,} rows. {chart.note}"
-    with drawing(chart, 4.4) as axes:
-        if projection.meridian is not None:
-            chart.title = "The rows on a map"
-            _as_map(axes, projection, projection.meridian)
-        yield (
-            axes,
-            {
-                "s": np.clip(9000 / len(projection.rows), 6, 34),
-                "linewidths": 0,
-                "alpha": 0.7,
-                "rasterized": True,
-            },
-        )
-        axes.set(
-            xlabel=textwrap.fill(short(projection.axis_names[0], 90), 54),
-            ylabel=textwrap.fill(short(projection.axis_names[1], 90), 48),
-        )
-        axes.locator_params(nbins=5)
-        if not projection.axis_names[1]:
-            axes.set_yticks([])
+def sample_note(shown: int, total: int) -> str:
+    return f" The plot is a sample: {shown:,} of {total:,} rows." if shown < total else ""
 
 
-def _as_map(axes: Axes, projection: Projection, meridian: float) -> None:
-    """Make a kilometre as long northwards as eastwards, in the middle of the map."""
-    latitudes = projection.points[:, 1]
-    middle = min(abs(latitudes.min() + latitudes.max()) / 2, _HIGHEST_LATITUDE)
-    axes.set_aspect(1 / np.cos(np.radians(middle)), adjustable="datalim")
-    axes.xaxis.set_major_formatter(lambda degrees, _: f"{around(degrees, meridian):.8g}")
+def dot_size(count: int) -> float:
+    return round(float(np.clip(150 / count**0.5, 3.5, 7)), 1)
 
 
-def _xy(projection: Projection, chosen: Any) -> tuple[Any, Any]:
-    return projection.points[chosen, 0], projection.points[chosen, 1]
-
-
-def _label(axes: Axes, points: Any, texts: Sequence[object], **style: Any) -> None:
-    """Write each text at its point, unless it would cover an earlier one."""
-    corner, size = np.array([axes.get_xlim(), axes.get_ylim()]).T
-    taken = np.empty((0, 2))
-    for point, text in zip(points, map(str, texts), strict=False):
-        at = (point - corner) / (size - corner)
-        if not (np.abs(taken - at) < [0.024 * len(text) + 0.012, 0.04]).all(axis=1).any():
-            taken = np.vstack([taken, at])
-            halo = [patheffects.withStroke(linewidth=3, foreground="white")]
-            axes.annotate(text, point, ha="center", path_effects=halo, **style)
-
-
-def cluster_map(projection: Projection, numbers: Sequence[int]) -> Chart:
-    labels = projection.labels
-    assert labels is not None
-    chart = Chart("The rows in two dimensions", "Numbers mark the centres.")
-    with _mapping(chart, projection) as (axes, dots):
-        for shape, (marker, _) in enumerate(SHAPES):
-            chosen = (labels >= 0) & (labels // 10 % len(SHAPES) == shape)
-            if chosen.any():
-                axes.scatter(
-                    *_xy(projection, chosen),
-                    c=np.take(SHADES, labels[chosen] % len(SHADES)),
-                    marker=marker,
-                    **dots,
-                )
-        axes.scatter(*_xy(projection, labels < 0), c="black", marker="x", s=14, linewidths=0.8)
-        if projection.segments is not None:
-            for ends in projection.segments[:_MOST_MARKED]:
-                axes.plot(*ends.T, color="black", linewidth=1.6)
-        _label(
-            axes,
-            projection.centers,
-            numbers[:_MOST_MARKED],
-            va="center",
-            fontweight="bold",
-            fontsize=11,
-        )
-    return chart
-
-
-def outlier_map(projection: Projection, flagged: Any, strangest: Sequence[int]) -> Chart:
-    chart = Chart(
-        "The rows in two dimensions",
-        "Outliers are red, and the strangest carry their row. One may look ordinary here and be strange in other columns.",
+def _blank(view: Projection, note: str) -> Plot:
+    points = view.points if view.centers is None else np.vstack([view.points, view.centers])
+    ranges = np.array([padded(points[:, 0]), padded(points[:, 1])])
+    title = "The rows in two dimensions"
+    if view.is_map:  # A kilometre is as long northwards as eastwards, in the middle.
+        title, middles = "The rows on a map", ranges.mean(axis=1, keepdims=True)
+        eastwards = _ASPECT / np.cos(np.radians(min(abs(middles[1, 0]), _HIGHEST_LATITUDE)))
+        height = max(np.ptp(ranges[0]) / eastwards, np.ptp(ranges[1]))
+        ranges = middles + np.outer([height * eastwards, height], [-0.5, 0.5])
+    x, y = (
+        Axis.of_column(direction.name, direction.feature, *ends)
+        for direction, ends in zip(view.directions, ranges.tolist(), strict=True)
     )
-    with _mapping(chart, projection) as (axes, dots):
-        axes.scatter(*_xy(projection, ~flagged), c=GREY, **dots)
-        dots.update(s=max(dots["s"], 16), alpha=0.9)
-        axes.scatter(*_xy(projection, flagged), c=RED, **dots)
-        _label(
-            axes,
-            projection.points[projection.rows.searchsorted(strangest)],
-            strangest,
-            xytext=(0, 5),
-            textcoords="offset points",
-            fontsize=9,
-        )
-    return chart
+    return Plot(title, note + sample_note(len(view.rows), view.total), x, y, _ASPECT)
+
+
+def cluster_maps(projection: Projection, numbers: Sequence[int]) -> list[Plot]:
+    return [_cluster_map(view, numbers[:_MOST_MARKED]) for view in projection.views]
+
+
+def _cluster_map(view: Projection, marked: Sequence[int]) -> Plot:
+    labels, centers = view.labels, view.centers
+    assert labels is not None
+    assert centers is not None
+    which = "the" if len(marked) == len(centers) else f"the first {len(marked)}"
+    note = f"Each dot is a row, and numbers mark {which} clusters' centres."
+    plot = _blank(view, note + " Black rows were set aside." * bool((labels < 0).any()))
+    for cluster in np.unique(labels).tolist():
+        color = INK if cluster < 0 else color_of(cluster)
+        xs, ys = view.points[labels == cluster].T
+        plot.dots(xs, ys, color, dot_size(len(labels)))
+    for ends in () if view.segments is None else view.segments[: len(marked)]:
+        plot.line(ends[:, 0], ends[:, 1], INK)
+    xs, ys = centers[: len(marked)].T
+    plot.mark(xs, ys, list(map(str, marked)), list(map(color_of, marked)))
+    return plot
+
+
+def outlier_map(view: Projection, outliers: Indices, n_marked: int) -> Plot:
+    note = "Each dot is a row."
+    if len(outliers):
+        note = "Outliers are red, and the strangest carry their rank. One may look ordinary here and be strange in other columns."
+    plot, is_flagged, size = (
+        _blank(view, note),
+        np.isin(view.rows, outliers),
+        dot_size(len(view.rows)),
+    )
+    for rows, color, width in ((~is_flagged, GREY, size), (is_flagged, RED, max(size, 6))):
+        plot.dots(view.points[rows, 0], view.points[rows, 1], color, width)
+    xs, ys = view.points[view.rows.searchsorted(outliers[:n_marked])].T
+    ranks = [str(rank + 1) for rank in range(len(xs))]
+    plot.mark(xs, ys, ranks, [RED] * len(ranks), beside=True)
+    return plot

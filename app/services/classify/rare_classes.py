@@ -17,6 +17,13 @@ def class_sizes(values: Vector, n_classes: int) -> Indices:
     return np.bincount(values[~np.isnan(values)].astype(np.int64), minlength=n_classes)
 
 
+def hardly_found(sizes: Indices, tried: Indices, found: Indices) -> Indices:
+    """List the largest few of the rare classes of which few held-out rows were found."""
+    is_rare = (sizes >= _LEAST_ROWS) & (sizes < _RARE * sizes.mean())
+    missed = np.flatnonzero(is_rare & (tried >= _LEAST_TRIED) & (found < _FEW_FOUND * tried))
+    return missed[np.argsort(-tried[missed], kind="stable")[:_MOST_SHOWN]]
+
+
 def missed_classes(target: Target, actual: Vector, predicted: Vector) -> list[WarningNote]:
     """Judge by the predictions for held-out rows."""
     if not (classes := target.classes):
@@ -25,11 +32,8 @@ def missed_classes(target: Target, actual: Vector, predicted: Vector) -> list[Wa
         class_sizes(values, len(classes))
         for values in (target.values, actual, actual[actual == predicted])
     )
-    is_rare = (sizes >= _LEAST_ROWS) & (sizes < _RARE * sizes.mean())
-    missed = np.flatnonzero(is_rare & (tried >= _LEAST_TRIED) & (found < _FEW_FOUND * tried))
-    if not len(missed):
+    if not len(shown := hardly_found(sizes, tried, found)):
         return []
-    shown = missed[np.argsort(-tried[missed], kind="stable")[:_MOST_SHOWN]]
     counts = ", and ".join(
         f"{found[c]:,} of {tried[c]:,} of the class {quoted(as_text(classes[c]))}" for c in shown
     )

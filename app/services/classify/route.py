@@ -36,7 +36,7 @@ def classify(call: Call, options: ClassifyOptions) -> Answer[ClassifyResponse]:
         model, answer = _train_and_predict(call, options)
     else:
         model, answer = _predict_with_registered(call, options, options.model_id)
-    if options.format != "html":
+    if not options.wants_report:
         return answer
     # A report also says how far the predictions can be trusted.
     return replace(answer, held_out=validate_model(model, options.seed, call.context))

@@ -1,12 +1,11 @@
 """POST /choose-k."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
 
 import numpy as np
 
-from app.engine.arrays import Data
 from app.engine.choose_k.open_fit import Outcome, Question, fit_open_k
 from app.engine.choose_k.survey import Survey, judge_pick, survey
 from app.engine.choose_k.verdict import Verdict
@@ -20,11 +19,13 @@ from app.schemas.choose_k import ChooseKOptions, ChooseKResponse, CurvePoint
 from app.schemas.cluster_response import Grounds
 from app.services.answer import Answer, ResultTable
 from app.services.call import Call
+from app.services.cluster.fit import project_clusters
 from app.services.cluster.on_source import fit_shards
 from app.services.cluster.review import issues_of
 from app.services.fitting import prepare_points, register
 from app.services.source.sharded import sharded
 from app.services.source.support import FITTING, check_options
+from app.tables.preparation.apply import Prepared
 from app.tables.preparation.plan import Plan
 
 _SUPPORTED_ON_SOURCE = (*FITTING, "k_min", "k_max", "method", "max_inertia")
@@ -35,12 +36,11 @@ _SUMMARY_K = 64  # how many clusters a source's summary is made for, before k is
 class _Surveyed:
     survey: Survey
     verdict: Verdict
-    plan: Plan
-    rows: Data  # all of them, or a sample
+    shown: Prepared  # all rows, or a sample
     n_rows: int
     warnings: list[WarningNote]
     algorithm: str = "kmeans"
-    clustering: Clustering | None = None  # with the chosen k, where a model is to be kept
+    clustering: Clustering | None = None  # with the chosen k, for a model or a report
 
 
 def choose_k(call: Call, options: ChooseKOptions) -> Answer[ChooseKResponse]:
@@ -55,16 +55,23 @@ def choose_k(call: Call, options: ChooseKOptions) -> Answer[ChooseKResponse]:
         votes=found.survey.votes,
         curve=[cast(CurvePoint, dict(zip(columns, row, strict=True))) for row in rows],
         estimated=curve.estimated,
-        preparation=found.plan.describe(),
+        preparation=found.shown.plan.describe(),
         n_rows=found.n_rows,
         warnings=found.warnings,
     )
-    if found.clustering is not None:
-        model = CLUSTER_KINDS[found.algorithm].of(
-            found.plan, found.clustering, found.clustering.by_size()
-        )
-        register(call, options, model.remembering(found.rows, call.context), response)
-    return Answer(response, ResultTable(columns))
+    answer = Answer(response, ResultTable(columns), verdict=found.verdict)
+    if (clustering := found.clustering) is None:
+        return answer
+    shown, context = found.shown, call.context
+    model = CLUSTER_KINDS[found.algorithm].of(shown.plan, clustering, clustering.by_size())
+    if options.keep:
+        register(call, options, model.remembering(shown.matrix, context), response)
+    if not options.wants_report:
+        return answer
+    is_whole = options.source is None
+    places = clustering.labels if is_whole else model.shape.locate(shown.matrix, context)[0]
+    projection = project_clusters(shown, model.numbers[places], model)
+    return replace(answer, projection=projection if is_whole else projection.out_of(found.n_rows))
 
 
 def _in_memory(call: Call, options: ChooseKOptions) -> _Surveyed:
@@ -76,15 +83,14 @@ def _in_memory(call: Call, options: ChooseKOptions) -> _Surveyed:
     found = _Surveyed(
         surveyed,
         verdict,
-        prepared.plan,
-        prepared.matrix,
+        prepared,
         prepared.table.n_rows,
         prepared.warnings,
         own.algorithm,
     )
-    if options.keep and verdict.k == len(own.clustering.centers):
+    if options.needs_fit and verdict.k == len(own.clustering.centers):
         found.clustering = own.clustering
-    elif options.keep:
+    elif options.needs_fit:
         with call.context.stage("fitting", 0.9, 1):
             rng = np.random.default_rng(options.seed)
             found.clustering = fit_kmeans(points, verdict.k, FitSettings(), rng, call.context)
@@ -101,10 +107,8 @@ def _on_source(call: Call, options: ChooseKOptions) -> _Surveyed:
             _, surveyed, verdict = _survey(
                 summary, data.sample_points, plan, "kmeans", options, call.context
             )
-        found = _Surveyed(
-            surveyed, verdict, plan, data.sample.matrix, data.source.n_rows, data.draft.advice
-        )
-        if options.keep:
+        found = _Surveyed(surveyed, verdict, data.sample, data.source.n_rows, data.draft.advice)
+        if options.needs_fit:
             with call.context.stage("fitting", 0.4, 1):
                 found.clustering, review = fit_shards(
                     data, verdict.k, FitSettings(), summary=summary

@@ -81,7 +81,7 @@ def _fit_matrix(
         if fit.silhouette is not None and fit.silhouette.silhouettes is not None:
             columns["silhouette"] = fit.silhouette.silhouettes
         fit.table = ResultTable.beside(columns, table, fitted.plan, options)
-    elif options.format == "html":
+    elif options.wants_report:
         fit.projection = project_clusters(whole, labels, fit.model)
     return fit, fitted.without_matrix()
 

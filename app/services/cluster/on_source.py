@@ -1,7 +1,5 @@
 """A /cluster fit on a `source`."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from app.engine.choose_k.open_fit import Outcome
@@ -90,7 +88,7 @@ def _fit(
         with context.stage("writing", 0.85, 1):
             predict = PredictShard(fit.model, options.include, plan.id_column, output)
             data.shards.map_reduce(predict, "writing")
-    if options.format == "html" or "silhouette" in options.include:
+    if options.wants_report or "silhouette" in options.include:
         _judge_on_sample(fit, data, options)
     return fit
 
@@ -153,6 +151,6 @@ def _judge_on_sample(fit: ClusterFit, data: Sharded, options: ClusterOptions) ->
     labels = model.shape.locate(data.sample.matrix, context)[0]
     if "silhouette" in options.include:
         fit.silhouette = silhouette_of(data.sample_points, labels, model.k, options.seed, context)
-    if options.format == "html":
+    if options.wants_report:
         projection = project_clusters(data.sample, model.numbers[labels], model)
-        fit.projection = replace(projection, total=data.source.n_rows)
+        fit.projection = projection.out_of(data.source.n_rows)

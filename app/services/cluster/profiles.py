@@ -16,6 +16,7 @@ from app.services.cluster.rules import find_rules
 from app.services.cluster.typical import TypicalRows
 from app.tables.columns.role import FEW_LEVELS
 from app.tables.preparation.plan import Feature
+from app.wording import numerals_apart
 
 _NOTABLE = 0.3  # standard deviations, below which a reader would see no difference
 _COMMON = 0.3  # a category says something when it is common in a cluster, not merely less rare
@@ -135,7 +136,7 @@ class _Contrast:
         trait = Distinction(column=feature.name, value=own, overall=usual, effect=effect)
         both = f"{own} vs {usual}"
         if isinstance(own, float) and isinstance(usual, float):
-            both = " vs ".join(_apart(own, usual))
+            both = " vs ".join(numerals_apart(own, usual))
         if feature.kind == "ordinal":
             both = f"about {feature.cell(round(value))}: {both}"
         direction = _DIRECTIONS.get(feature.kind, ("low", "high"))[effect > 0]
@@ -178,11 +179,3 @@ def effect_sizes(means: Matrix, variances: Matrix, weights: Matrix) -> tuple[Vec
     gaps = np.nan_to_num(means - overall)
     deviation = np.sqrt(((np.nan_to_num(variances) + gaps * gaps) * weights).sum(axis=0))
     return overall, gaps / np.where(deviation > 0, deviation, np.inf)
-
-
-def _apart(a: float, b: float) -> tuple[str, str]:
-    """Write both with as few digits as show their difference."""
-    if a == b or not 1e-5 < max(abs(a), abs(b)) < 1e15:
-        return f"{a:.4g}", f"{b:.4g}"
-    decimals = max(1 - int(np.floor(np.log10(abs(a - b)))), 0)
-    return f"{a:,.{decimals}f}", f"{b:,.{decimals}f}"

@@ -1,17 +1,20 @@
 """How far a model that is already fitted can be trusted, for its report."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from app.engine.arrays import Indices, Vector
 from app.engine.context import Context
+from app.engine.learned.choice import is_worth_learning
 from app.engine.learned.fit import LEAST_ROWS
 from app.engine.neighbors.tuning import grid, held_out_rows
 from app.engine.neighbors.voter import PlainPredictor, Voter
 from app.engine.validation.scores import Outputs
 from app.engine.validation.splits import Folds
 from app.models.knn import KnnModel
+from app.models.learned_rule import importance_of
 from app.schemas.cross_validate import Trial
 from app.services.answer import HeldOut
 from app.services.cross_validate.folds import Splits
@@ -96,4 +99,18 @@ def validate_model(model: KnnModel, seed: int, context: Context) -> HeldOut | No
         estimator = _Relearned(model, seed, context) if model.n_rows >= 4 * LEAST_ROWS else None
     elif model.n_rows - predictor.voter.most_left_out >= max(model.k, 2):
         estimator = _LeftOut(model, predictor.voter, seed, context)
-    return None if estimator is None else validate(estimator, estimator.splits)
+    if estimator is None:
+        return None
+    return with_importance(validate(estimator, estimator.splits), model, seed, context)
+
+
+def with_importance(held_out: HeldOut, model: KnnModel, seed: int, context: Context) -> HeldOut:
+    """Add the columns that matter. A plain vote does not know them, so they are learned beside it."""
+    if not held_out.validation.beats_baseline:
+        return held_out  # Any ranking would be one of noise.
+    importance = model.importance
+    may_learn = model.plan.metric != "manhattan"
+    if importance is None and may_learn and is_worth_learning(model.n_rows, model.target.n_classes):
+        rule = model.examples().learned_predictor(seed, context).rule
+        importance = importance_of(rule, model.plan)
+    return replace(held_out, importance=importance)

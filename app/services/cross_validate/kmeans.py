@@ -20,7 +20,7 @@ from app.services.fitting import recipe_of
 from app.tables.preparation.preparer import Preparer
 from app.tables.table import Table
 
-_STRONG = 0.8  # the threshold that Tibshirani and Walther (2005) advise
+ENOUGH_STRENGTH = 0.8  # the threshold that Tibshirani and Walther (2005) advise
 _MOST_AUTO_K = 12  # past this, a tenth of usual data holds too few rows of each cluster
 _QUICK = FitSettings(start_settings=StartSettings("fast"))
 
@@ -63,7 +63,7 @@ class KMeansEstimator(Estimator):
 
     def pick(self, trials: Sequence[Trial]) -> int:
         strengths = np.array([trial["prediction_strength"] for trial in trials])
-        strong = np.flatnonzero(strengths >= _STRONG)
+        strong = np.flatnonzero(strengths >= ENOUGH_STRENGTH)
         return int(strong[-1] if len(strong) else strengths.argmax())
 
     def score_split(self, training: Indices, held_out: Indices, winner: int) -> float:

@@ -1,8 +1,10 @@
 """POST /cross-validate."""
 
+from app.models.knn import KnnModel
 from app.schemas.cross_validate import CrossValidateOptions, CrossValidateResponse
 from app.services.answer import Answer, ResultTable
 from app.services.call import Call
+from app.services.cross_validate.fitted import with_importance
 from app.services.cross_validate.kmeans import KMeansEstimator
 from app.services.cross_validate.knn import KnnEstimator
 from app.services.cross_validate.validation import validate
@@ -32,4 +34,7 @@ def cross_validate(call: Call, options: CrossValidateOptions) -> Answer[CrossVal
         warnings=final.warnings + estimator.splits.warnings,
     )
     register(call, options, final.model, response)
+    if options.wants_report and options.model == "knn":
+        model = KnnModel.for_classifying(final.model)
+        held_out = with_importance(held_out, model, options.seed, call.context)
     return Answer(response, ResultTable.of_records(validation.results), held_out=held_out)

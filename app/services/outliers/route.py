@@ -61,7 +61,7 @@ def outliers(call: Call, options: OutliersOptions) -> Answer[OutliersResponse]:
     if options.keep:
         model = model.remembering(prepared.matrix, context)
     register(call, options, model, response)
-    if options.format == "html":
+    if options.wants_report:
         return Answer(
             response, projection=project(prepared, always=flagged(scores, model.threshold))
         )

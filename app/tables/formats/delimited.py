@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -59,8 +59,12 @@ class _Records:
         )
         return list(csv.reader(io.StringIO(piece.decode(), newline=""), delimiter=self.delimiter))
 
-    def line(self, record: int) -> int:
-        return self.text.count(b"\n", 0, int(self.starts[record])) + 1
+    def lines(self, records: list[int]) -> list[int]:
+        found, line, counted = {}, 1, 0
+        for record in sorted(records):
+            line += self.text.count(b"\n", counted, int(self.starts[record]))
+            found[record], counted = line, int(self.starts[record])
+        return [found[record] for record in records]
 
 
 def _find_records(text: bytes, delimiter: str, context: Context) -> _Records:
@@ -136,7 +140,7 @@ class Delimited(Table):
             record = self._first + int(odd.argmax())
             raise Unusable(
                 "ragged_rows",
-                f"Line {records.line(record)} has {records.fields[record]} fields where "
+                f"Line {records.lines([record])[0]} has {records.fields[record]} fields where "
                 f"{self._width} were expected. Correct it, or set `delimiter` or `header`.",
             )
 
@@ -247,9 +251,9 @@ class Delimited(Table):
             columns = {str(p): frame.to_series(field) for p, field in enumerate(self._fields)}
             yield self._unguarded(pl.DataFrame(columns))
 
-    def _row_name(self, row: int) -> str:
-        record = self._first + int(np.flatnonzero(self._kept)[row])
-        return f"row {row} (line {self._records.line(record)})"
+    def lines(self, rows: Sequence[int]) -> list[int]:
+        records = self._first + np.flatnonzero(self._kept)[list(rows)]
+        return self._records.lines(records.tolist())
 
     @property
     def nbytes(self) -> int:

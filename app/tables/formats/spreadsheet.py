@@ -7,9 +7,10 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from typing import Any
 
+import numpy as np
 from python_calamine import (
     CalamineError,
     CalamineSheet,
@@ -61,7 +62,7 @@ def read_spreadsheet(body: bytes, reading: Reading) -> Table:
     rows = sheet.iter_rows() if sheet.height else iter(())
     head = list(islice(rows, HEAD_ROWS + int(reading.header or 0)))
     heading = find_heading(_texts(head), reading)
-    rows = chain(head[heading.first :], rows)
+    rows, is_filled = chain(head[heading.first :], rows), list[bool]()
 
     def batches() -> Iterator[list[Any]]:
         batch = list(islice(rows, _BATCH_ROWS))
@@ -72,10 +73,10 @@ def read_spreadsheet(body: bytes, reading: Reading) -> Table:
                 footer, noted = count_footer(_texts(batch[-TAIL_ROWS:]), heading.width)
                 del batch[len(batch) - footer :]
                 warnings.extend(noted)
+            filled = [row.count("") < len(row) for row in batch]
+            is_filled.extend(filled)
             yield [
-                [None if cell == "" else cell for cell in row]
-                for row in batch
-                if row.count("") < len(row)
+                [None if cell == "" else cell for cell in row] for row in compress(batch, filled)
             ]
             batch = following
 
@@ -89,7 +90,7 @@ def read_spreadsheet(body: bytes, reading: Reading) -> Table:
     if names:
         names = [names[p] for p in used]
     table = Table([whole.column(p) for p in used], reading.columns or names)
-    table.is_sheet = True
+    table.is_sheet, table.sheet_rows = True, np.flatnonzero(is_filled) + heading.first + 1
     table.style, table.warnings = whole.style, heading.warnings + warnings
     return table
 
