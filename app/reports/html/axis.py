@@ -15,7 +15,7 @@ from app.tables.preparation.plan import Feature
 from app.wording import numeral
 
 _MARGIN = 0.05  # of the range, on either side
-_MOST_TICKS = 6
+_MOST_TICKS, _MOST_COUNTS = 6, 13
 _TICK_LETTERS = 40  # in all, which fit across a phone
 _MOST_DAYS = 3e6  # from 1970. Years beyond that have no calendar worth showing.
 _DATE_UNITS = {
@@ -46,9 +46,15 @@ class Axis:
     @property
     def ticks(self) -> Ticks:
         inside = [(value, text) for value, text in self.marked if self.low <= value <= self.high]
-        while len(inside) > 2 and len(inside) * (1 + _longest(inside)) > _TICK_LETTERS:
-            inside = inside[::2]
         return [(round(float(self.at(value)), 1), text) for value, text in inside]
+
+    @property
+    def ticks_across(self) -> Ticks:
+        """As many of them as fit side by side."""
+        ticks = self.ticks
+        while len(ticks) > 2 and len(ticks) * (1 + _longest(ticks)) > _TICK_LETTERS:
+            ticks = ticks[::2]
+        return ticks
 
     @property
     def letters(self) -> int:
@@ -101,7 +107,7 @@ def _longest(ticks: Ticks) -> int:
 
 
 def _round_numbers(low: float, high: float, whole: bool) -> Ticks:
-    least = max((high - low) / _MOST_TICKS, whole)
+    least = max((high - low) / (_MOST_COUNTS if whole else _MOST_TICKS), whole)
     power = math.floor(math.log10(least))
     step = next(each * 10.0**power for each in (1, 2, 5, 10) if each * 10.0**power >= least)
     digits = max(math.floor(math.log10(max(abs(low), abs(high)))) - power + 1, 1)

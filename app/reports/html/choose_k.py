@@ -37,7 +37,7 @@ def choose_k_report(answer: Answer[ChooseKResponse], subject: Subject) -> Report
         chosen_count(result.k, result.n_rows, result.grounds),
         explained_grounds(result.grounds),
         [_candidates(result, verdict)],
-        [*_evidence(verdict), *maps, *(_criterion(result, name) for name in criteria)],
+        [*_evidence(result, verdict), *maps, *(_criterion(result, name) for name in criteria)],
     )
 
 
@@ -62,11 +62,11 @@ def _support(verdict: Verdict) -> str:
     if verdict.counts:
         return f"{verdict.counts.count(verdict.k)} of {len(verdict.counts)} searches on a part of the rows found it again."
     if verdict.cuts:
-        return f"It has a stability of {verdict.stability:.2f}, and no finer cut is enough steadier to be worth its further clusters."
+        return f"It has a stability of {verdict.stability:.2f}, and is the steadiest cut for so few clusters."
     return verdict.reason
 
 
-def _evidence(verdict: Verdict) -> list[Plot]:
+def _evidence(result: ChooseKResponse, verdict: Verdict) -> list[Plot]:
     if verdict.cuts:
         note = "Stability is 1 where four fifths of the rows always give the same clusters. Each cluster then costs 0.1, and the highest wins. A cut with a tiny cluster is passed over."
         lines: dict[str, Curve] = {
@@ -76,7 +76,8 @@ def _evidence(verdict: Verdict) -> list[Plot]:
         return [curves("Why this number", note, CLUSTERS, lines, verdict.k)]
     if not verdict.counts:
         return []
-    ks = sorted({verdict.k, *verdict.counts, *(each.k for each in verdict.alternatives)})
+    others = (*result.votes.values(), *(each.k for each in verdict.alternatives))
+    ks = sorted(filter(None, {verdict.k - 1, verdict.k, verdict.k + 1, *verdict.counts, *others}))
     n_searches, places = len(verdict.counts), np.arange(len(ks))
     plot = Plot(
         "Why this number",

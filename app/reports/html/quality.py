@@ -128,16 +128,17 @@ class Quality:
 
     def _candidates(self, plain: list[Trial]) -> Plot:
         validation, lines = self._validation, dict[str, dict[int, float]]()
+        unit, factor = (" in percent", 100) if validation.scoring in _SHARES else ("", 1)
         for trial in plain:
-            lines.setdefault(_VOTES[trial["weights"]], {})[trial["k"]] = trial["mean"]
-        learned = [("learned", trial["mean"]) for trial in validation.results if trial not in plain]
+            lines.setdefault(_VOTES[trial["weights"]], {})[trial["k"]] = factor * trial["mean"]
+        learned = [("learned", factor * t["mean"]) for t in validation.results if t not in plain]
         return curves(
             "How the candidates did",
-            f"The {_SCORINGS[validation.scoring].rstrip(',')}, on rows that they had not seen.",
+            f"The {_SCORINGS[validation.scoring].rstrip(',')}{unit}, on rows that they had not seen.",
             "Similar rows that are consulted",
             lines,
             validation.best["k"] if validation.best in plain else None,
-            [("guessing", validation.baseline), *learned],
+            [("guessing", factor * validation.baseline), *learned],
         )
 
 

@@ -27,9 +27,10 @@ def compare_inits_report(answer: Answer[CompareResponse], subject: Subject) -> R
     highest = max(start["inertia_worst"] for start in starts)
     conclusion = "the start hardly matters: every run ends at about the same error"
     if highest > lowest * (1 + _NEGLIGIBLE):
-        above = f", and the worst run ends {percent(highest / lowest - 1)} above the best"
-        conclusion = f"the start matters: {starts[0]['init']} has the lowest mean error"
-        conclusion += above if lowest else ""
+        n_sure = sum(start["inertia_worst"] <= lowest * (1 + _NEGLIGIBLE) for start in starts)
+        conclusion = f"the start matters: {n_sure or 'none'} of {counted(len(starts), 'start')} reached the lowest error every time"
+        if lowest:
+            conclusion += f", and the worst run ended {percent(highest / lowest - 1)} above it"
     rows: list[Row] = [
         [start["init"], *(Figure.of(start.get(name)) for name in _HEADER.values())]  # type: ignore[arg-type]
         for start in starts
@@ -51,7 +52,7 @@ def _errors(starts: list[StartResult], lowest: float) -> Plot:
     errors = (errors / lowest - 1) * 100 if lowest else errors
     x = Axis.of_numbers("% above the lowest error found" if lowest else "Error", errors.round(9))
     y = Axis.of_names("", [start["init"] for start in starts], most=len(starts))
-    plot = Plot("The error of each run", "A dot for each run.", x, y, min(10 / len(starts), 4))
+    plot = Plot("The error of each run", "A dot for each run.", x, y, min(14 / len(starts), 4))
     for place, runs in enumerate(errors):
         plot.line([runs.min(), runs.max()], [place, place], "#b7d4ea", width=5)
         plot.dots(runs, np.full(len(runs), place), BLUE, 7)

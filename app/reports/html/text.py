@@ -8,12 +8,11 @@ from app.wording import numeral, shortened
 
 NONE = "\N{EN DASH}"
 _LONGEST_NAME = 300
-# Control characters get their pictures. Those that turn the writing around would turn ours too.
-_UNPRINTABLE = (
-    {code: 0x2400 + code for code in range(32)}
-    | dict.fromkeys(map(ord, "\t\n\r"), ord(" "))
-    | dict.fromkeys([*range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A)], 0xFFFD)
-)
+# Control characters are spelt out. Those that turn the writing around would turn ours too.
+_CONTROLS = (*range(32), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A))
+_UNPRINTABLE = {
+    code: " " if chr(code) in "\t\n\r" else ascii(chr(code))[1:-1] for code in _CONTROLS
+}
 _QUOTED = re.compile(r"""(?<!\w)'[^']*'|"[^"]*\"""")
 _SENTENCE = re.compile(rf"(?:{_QUOTED.pattern}|[^.]|\.(?! ))+\.?")
 
@@ -37,7 +36,8 @@ def percent(share: float | None) -> str:
         return NONE
     if 0 < share < 0.0005 or 0.9995 <= share < 1:
         return "under 0.1%" if share < 0.5 else "over 99.9%"
-    return f"{share:z.1%}".replace(".0%", "%") if abs(share - 0.5) > 0.4 else f"{share:.0%}"
+    is_near_an_end = abs(share) < 0.1 or 0.9 < share < 1
+    return f"{share:z.1%}".replace(".0%", "%") if is_near_an_end else f"{share:,.0%}"
 
 
 def counted(count: int, noun: str) -> str:

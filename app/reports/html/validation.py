@@ -16,10 +16,8 @@ def cross_validate_report(answer: Answer[CrossValidateResponse], subject: Subjec
     if validation.task == "clustering":
         return _of_clusterings(validation)
     quality = Quality(answer.held_out, subject)
-    rows = [
-        (model_name(trial).capitalize(), Figure(quality.score(trial["mean"])))
-        for trial in validation.results
-    ]
+    scores = {model_name(trial).capitalize(): trial["mean"] for trial in validation.results}
+    rows = [(name, Figure(quality.score(score))) for name, score in scores.items()]
     note = f"Over {counted(answer.result.n_folds, 'fold')}. The best of many has some luck in its score, which the figure at the top leaves out."
     candidates = Listing("Every candidate", ["It goes by", "Score"], rows, note)
     if tables := quality.tables():
