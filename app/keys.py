@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 _ENTRY = re.compile(r"([\w.-]{1,64}):([!-~]+?)(:read)?", re.ASCII | re.IGNORECASE)
+_COMMENT = re.compile(r"(?<!\S)#.*")
 
 
 class Caller(NamedTuple):
@@ -15,12 +16,12 @@ def parse_keys(text: str) -> tuple[dict[str, Caller], list[int]]:
     """Read entries parted by commas or lines. Also list the lines with one that is wrong."""
     callers, disputed, wrong = dict[str, Caller](), set[str](), list[int]()
     for number, line in enumerate(text.splitlines(), 1):
-        if not line.strip() or line.lstrip().startswith("#"):
+        written = _COMMENT.sub("", line).strip()
+        entries = [_ENTRY.fullmatch(entry.strip()) for entry in written.split(",") if written]
+        if not all(entries):
+            wrong.append(number)
             continue
-        for entry in line.split(","):
-            if (found := _ENTRY.fullmatch(entry.strip())) is None:
-                wrong.append(number)
-                continue
+        for found in filter(None, entries):
             caller = Caller(found[1], found[3] is None)
             if callers.setdefault(found[2], caller) != caller:
                 disputed.add(found[2])

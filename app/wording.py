@@ -38,3 +38,7 @@ def shortened(text: str, limit: int) -> str:
         return text
     head, tail = text[: limit // 2], text[-(limit // 2) :]
     return f"{head.rpartition(' ')[0] or head} … {tail.partition(' ')[2] or tail}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

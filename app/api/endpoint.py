@@ -51,7 +51,12 @@ async def _answer(
     if not server.warm:
         await server.until_warm()
     in_background = "respond-async" in info.headers.get(b"prefer", "").lower()
-    if operation.inputs and (in_background or b"idempotency-key" in info.headers):
+    # A job takes room in the store, so a key that only reads gets its answer directly.
+    if (
+        operation.inputs
+        and info.may_change
+        and (in_background or b"idempotency-key" in info.headers)
+    ):
         return await as_job(work, ticket, request, in_background)
     await parse_if_small(work)
     return await run_for_caller(work, ticket, request)

@@ -34,7 +34,10 @@ def _path_within_root(scope: Scope, configured: str) -> str:
     root = scope["root_path"] = configured or scope.get("root_path", "")
     if root and not scope["path"].startswith(f"{root}/"):
         scope["path"] = root + scope["path"]
-    return str(scope["path"][len(root) :])
+    path = str(scope["path"][len(root) :])
+    if path.endswith("/") and path != "/":  # A proxy would rewrite a redirection's prefix again.
+        scope["path"] = root + (path := path[:-1])
+    return path
 
 
 class RequestMiddleware:

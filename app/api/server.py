@@ -71,6 +71,7 @@ class Server:
         self.drift = DriftWatch()
         self.telemetry = Telemetry(
             self.drift,
+            self._lookups,
             running_requests=lambda: len(self.admission.running),
             queued_requests=lambda: len(self.admission.tickets) - len(self.admission.running),
             reserved_bytes=lambda: self.admission.reserved,

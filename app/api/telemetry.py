@@ -23,6 +23,7 @@ from prometheus_client.registry import Collector
 from app.api.problems import code_of
 from app.api.request.info import RequestInfo
 from app.api.worker_metrics import WorkerMetrics
+from app.registry.lookups import Lookups
 from app.services.drift import DriftWatch
 from app.store.entries import ID
 
@@ -78,7 +79,8 @@ class _DriftMetrics(Collector):
 
 
 class Telemetry:
-    def __init__(self, drift: DriftWatch, **gauges: Callable[[], float]) -> None:
+    def __init__(self, drift: DriftWatch, lookups: Lookups, **gauges: Callable[[], float]) -> None:
+        self._lookups = lookups
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
         self._registry.register(_DriftMetrics(drift))
@@ -106,14 +108,21 @@ class Telemetry:
         self._counter(info.route, status).inc()
         self._histogram(info.route).observe(seconds)
         if info.logged:
-            _log_outcome("request", info, status, seconds)
+            _log_outcome("request", info, status, seconds, model_id=self._model_id(info))
 
     def record_job(self, info: RequestInfo, seconds: float) -> None:
         """Count a job that has ended. One without an answer was cancelled."""
         status = None if info.answer is None else info.answer.status
         result = "cancelled" if status is None else "failed" if status >= 400 else "succeeded"
         self._jobs.labels(info.route, result).inc()
-        _log_outcome("job", info, status, seconds, result=result)
+        _log_outcome("job", info, status, seconds, model_id=self._model_id(info), result=result)
+
+    def _model_id(self, info: RequestInfo) -> str | None:
+        if info.answer is not None and (made := info.answer.headers.get("kindred-model-id")):
+            return made
+        entry = self._lookups.last_known(info.owner, info.key) if info.key else None
+        key = info.key if entry is None else entry.id
+        return key if key.startswith("m_") and ID.fullmatch(key) else None
 
     def publish(self) -> None:
         if self.workers is not None:
@@ -128,13 +137,9 @@ def _log_outcome(
     event: str, info: RequestInfo, status: int | None, seconds: float, **more: str | None
 ) -> None:
     code = None if info.answer is None else code_of(info.answer)
-    model_id = None if info.answer is None else info.answer.headers.get("kindred-model-id")
-    if model_id is None and info.key.startswith("m_") and ID.fullmatch(info.key):
-        model_id = info.key
     trace = _TRACEPARENT.match(info.headers.get(b"traceparent", ""))
     more |= {
         "code": code,
-        "model_id": model_id,
         "job_id": info.job_id,
         "trace_id": trace and trace[1],
     }

@@ -25,7 +25,6 @@ class WorkerMetrics:
     def __init__(self, folder: Path) -> None:
         self._folder, self._own = folder, folder / f"{os.getpid()}.metrics"
         self._lock = threading.Lock()
-        folder.mkdir(0o700, exist_ok=True)
 
     @classmethod
     def if_among_workers(cls) -> Self | None:
@@ -33,10 +32,10 @@ class WorkerMetrics:
             return None
         # The workers inherit this secret, so no other program can know the folder's name in advance.
         family = hashlib.sha256(multiprocessing.current_process().authkey).hexdigest()[:16]
-        try:
-            return cls(Path(tempfile.gettempdir(), f"kindred-metrics-{family}"))
-        except OSError:  # Nothing can be written.
-            return None
+        parent = os.devnull  # Where nothing can be written, a worker shows its own figures alone.
+        with suppress(OSError):
+            parent = tempfile.gettempdir()
+        return cls(Path(parent, f"kindred-metrics-{family}"))
 
     def publish(self, own: bytes) -> None:
         with self._lock, suppress(OSError):

@@ -32,13 +32,15 @@ def nearest_center_query(
         before = prepared and f"\nFROM ({prepared}) AS step{step}"
         prepared = "SELECT\n  " + ",\n  ".join(select) + before + "\nOFFSET 0"
     distance = sql.total([f"(x{at} - m{at}) * (x{at} - m{at})" for at in axes])
+    # The label comes first, so that its name does not mean an earlier scoring's column.
     return f"""\
-SELECT given.*, (SELECT label FROM (
+SELECT (SELECT label FROM (
 SELECT label, place, {distance} AS distance
 FROM ({prepared}) AS prepared, (VALUES
   {_rows(centers, numbers)}
 ) AS centers (place, label, {", ".join(f"m{at}" for at in axes)})
-) AS distances WHERE distance IS NOT NULL ORDER BY distance, place LIMIT 1) AS {RESULT_PREFIX}cluster
+) AS distances WHERE distance IS NOT NULL ORDER BY distance, place LIMIT 1) AS {RESULT_PREFIX}cluster,
+given.*
 FROM {".".join(map(sql.name, table.split(".")))} AS given"""
 
 

@@ -84,7 +84,8 @@ class KnnModel(Model):
         if chosen.k > len(rows):
             raise Unusable(
                 "too_few_rows",
-                f"k is {chosen.k}, but only {len(rows)} rows have a target. Use k of at most {len(rows)}.",
+                f"{chosen.k} neighbours are wanted, but only {len(rows)} rows have a target. "
+                f"Use `k` of at most {len(rows)}.",
             )
         if isinstance(predictor, LearnedPredictor):
             training, rule = TrainingRows.unindexed(examples.data, plan.metric), predictor.rule

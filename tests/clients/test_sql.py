@@ -135,6 +135,28 @@ def test_names_and_categories_stay_text(api, warehouse):
     assert labels_in(warehouse, api, model, frame, 'my "table"; --') == model["labels"]
 
 
+def test_categories_match_in_every_unicode_spelling(api, warehouse):
+    frame = pl.DataFrame({"town": ["İzmir", "Café", "Le Mans", "ΟΔΟΣ"] * 5})
+    model = api.ok("/cluster", parquet(frame), k=4)
+    new = pl.DataFrame({"town": ["İzmir", "Cafe\u0301", "le\u2009mans", "ΟΔΟΣ"]})
+    assert labels_in(warehouse, api, model, new) == model["labels"][:4]
+
+
+def test_values_that_the_service_refuses_get_no_label(api, warehouse):
+    frame = every_kind(0)["spend", "latitude", "longitude"].drop_nulls()
+    model = api.ok("/cluster", parquet(frame), k=3)
+    rows = [(np.inf, 0.0, 0.0), (1.0, 200.0, 0.0), (1.0, 0.0, -np.inf), frame.row(0)]
+    new = pl.DataFrame(rows, frame.columns, orient="row")
+    assert labels_in(warehouse, api, model, new) == [None, None, None, model["labels"][0]]
+
+
+def test_a_table_that_was_scored_before_gets_the_new_labels(api):
+    frame = every_kind(0)["spend", "weight"]
+    model = api.ok("/cluster", parquet(frame), k=3)
+    scored = frame.with_columns(kindred_cluster=99)
+    assert labels_in(in_duckdb, api, model, scored) == model["labels"]
+
+
 def test_a_matrix_is_read_from_plain_columns_or_from_one_array(api, warehouse):
     rows = blobs(100, 120, 4, 0.2)[0] + 1e6
     model = api.ok("/cluster", npy(rows), k=5)
@@ -154,3 +176,6 @@ def test_what_cannot_be_sql_is_refused_with_the_cause(api):
     assert "has 2 names" in problem(export(api, kmeans, table="t", columns="a,b"))
     wide = api.ok("/cluster", npy(blobs(5, 1601, 2)[0]), k=2)
     assert "too large for SQL" in problem(export(api, wide, table="t"))
+    moments = pl.DataFrame({"at": [datetime(2026, 1, 1, hour) for hour in (1, 2)] * 3})
+    by_moment = api.ok("/cluster", parquet(moments), k=2, categorical="at")
+    assert "dates with times" in problem(export(api, by_moment, table="t"))

@@ -1,6 +1,7 @@
 """Kindred among other things: behind a proxy, for pages of other sites, with keys from a file."""
 
 import json
+import os
 import re
 import shutil
 import socket
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx
 import pytest
@@ -15,6 +17,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from app import __version__
 from app.api.application import create_app
+from app.api.worker_metrics import WorkerMetrics
+from app.keys import Caller, parse_keys
 from app.settings import Settings, unknown_variables
 from tests.support import Api, checked, lacking, problem, serve, wait_for
 
@@ -72,6 +76,7 @@ def test_behind_nginx_everything_stays_under_the_prefix(tmp_path, ending):
                 assert all(api.get(page.url.join(link)).is_success for link in links)
             assert api.get("/kindred/openapi.json").json()["servers"] == [{"url": "/kindred"}]
             problem(api.get("/kindred/models"), 401)
+            assert api.get("/kindred/models/", headers=key("k")).json()["models"] == []
             job = api.post("/kindred/cluster", json=SMALL, headers=key("k") | JOB)
             waiting = key("k") | {"prefer": "wait=60"}
             assert api.get(job.headers["location"], headers=waiting).json()["status"] == "succeeded"
@@ -165,7 +170,10 @@ def test_a_read_key_reads_and_predicts_and_changes_nothing(tmp_path):
         assert api.ok("/classify", model_id="n", queries=[8])["predictions"] == ["b"]
         for path in (f"{job}/result", "/models", "/models/n", "/models/n/export", "/jobs"):
             assert api.get(path, headers={"prefer": "wait=60"}).is_success
-        before = api.get("/models").json()
+        before = [api.get(path).json() for path in ("/models", "/jobs")]
+        for stored in (JOB, {"idempotency-key": "nightly"}):
+            answer = api.post("/models/n/predict", json=[8], headers=stored)
+            assert answer.json()["predictions"] == ["b"]
         for refused in (
             *(api.post(path, json=SMALL) for path in ("/cluster", "/datasets", "/models", "/models/n/update")),
             api.call("/classify", [0, 1], target=[0, 1]),
@@ -173,9 +181,21 @@ def test_a_read_key_reads_and_predicts_and_changes_nothing(tmp_path):
             api.put("/models/n/name", json={"name": "other"}),
             api.delete(f"/models/{model['model_id']}"),
             api.delete(job),
+            api.post("/classify", json={"data": [0, 1], "target": [0, 1]}, headers=JOB),
         ):  # fmt: skip
             assert "only read and predict" in problem(refused, 403)
-        assert api.get("/models").json() == before
+        assert [api.get(path).json() for path in ("/models", "/jobs")] == before
+
+
+def test_a_key_in_a_comment_or_on_a_wrong_line_opens_nothing():
+    text = "a:new # replaces a:x, a:old\nb:with#sign\nb:good, typo\n  # c:gone"
+    assert parse_keys(text) == ({"new": Caller("a"), "with#sign": Caller("b")}, [3])
+
+
+def test_a_worker_with_no_folder_to_write_still_labels_its_own_counters():
+    metrics = WorkerMetrics(Path(os.devnull, "metrics"))
+    page = metrics.of_all(b"# TYPE kindred_jobs gauge\nkindred_jobs 2\n").decode()
+    assert f'kindred_jobs{{worker="{os.getpid()}"}} 2' in page
 
 
 def test_a_team_lists_its_own_jobs(store):
@@ -215,9 +235,9 @@ def test_logs_and_metrics_say_what_failed_and_for_which_model_job_and_trace(caps
     monkeypatch.setenv("KINDRED_THREAD", "1")
     trace = {"traceparent": f"00-{'ab' * 16}-{'cd' * 8}-01"}
     with serve() as api:
-        model = api.ok("/cluster", **SMALL)["model_id"]
+        model = api.ok("/cluster", **SMALL, name="live")["model_id"]
         assert api.get(f"/models/{model}").json()["release"] == __version__
-        api.post(f"/models/{model}/predict", json=[[1, 2]], headers=trace)
+        api.post("/models/live/predict", json=[[1, 2]], headers=trace)
         api.call("/cluster", **SMALL, timeout=1e-9)
         job = api.post("/cluster", json=SMALL | {"k": 9}, headers=JOB | trace).json()["job_id"]
         failed = 'kindred_jobs_total{result="failed",route="POST /cluster"} 1'

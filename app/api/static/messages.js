@@ -27,9 +27,11 @@ const HINTS = {
 
 const optionsIn = (sentence) => [...sentence.replace(QUOTED, "").matchAll(/`(\w+)[^`]*`/g)].map((found) => found[1]);
 
-// Leaves out whatever speaks of options.
-export const statement = (message) =>
-  (message.match(SENTENCE) ?? []).filter((sentence) => !optionsIn(sentence).length).join("").trim();
+// Leaves out whatever speaks of options, and calls a row by its line.
+function statement(message) {
+  const kept = (message.match(SENTENCE) ?? []).filter((sentence) => !optionsIn(sentence).length);
+  return kept.join("").replace(/\brow \d+ \((line \d+)\)/g, "$1").trim();
+}
 
 // A column's reason, which is a few clauses, or for one that cannot be used a whole message.
 export const plainReason = (reason) => statement(reason) || reason.split("; ").filter((clause) => !optionsIn(clause).length).join("; ");
@@ -58,7 +60,7 @@ function showProblem(problem) {
     $("key-form").hidden = false;
     $("key").select();
   } else {
-    const { text, sections } = plainly(problem.message.replace(/\brow \d+ \((line \d+)\)/g, "$1"));
+    const { text, sections } = plainly(problem.message);
     say("error", text);
     for (const section of sections) $(section).open = true;
   }

@@ -4,14 +4,14 @@ import { $, counted, save, say, takeFile } from "./dom.js";
 import { guarded, plainly } from "./messages.js";
 import { applying, listModels, nameModel, setApplyLabel } from "./models.js";
 import { answers, hasChangedColumns, resetTask, restoreAnswers, showFields, showQuestion, taskOptions } from "./question.js";
-import { downloadName, isPrediction, showResult } from "./result.js";
+import { downloadName, isPrediction, showName, showResult } from "./result.js";
 
 const MEMORY = `kindred ${location.pathname}`;
 const EMPTY = { source: null, run: null };
 // What outlasts a reload: the data set that is being worked on, and the latest run.
 let kept = JSON.parse(sessionStorage.getItem(MEMORY)) ?? EMPTY;
 // What does not. A file is still needed, since a model reads new rows as it read its own.
-const held = { file: null, newRows: null, result: null };
+const held = { file: null, newRows: null, result: null, run: null };
 let turn = new AbortController();
 
 function keep(changes) {
@@ -59,18 +59,18 @@ async function chooseFile(file) {
 async function areNewRows(file, modelId, signal) {
   const [model, dataset] = await Promise.all([askJson("GET", `models/${modelId}`), upload(file, [], signal)]);
   discard(dataset.dataset_id);
-  const placeOf = ({ name }) => dataset.columns.findIndex((column) => column.name.toLowerCase() === name.toLowerCase());
-  const isEmpty = (place) => dataset.preview.every((cells) => (cells[place] ?? "") === "");
+  const own = ({ name }) => dataset.columns.find((column) => column.name.toLowerCase() === name.toLowerCase());
   const { columns } = model.preparation;
   const needed = columns.filter(({ role }) => !["id", "ignored", "target"].includes(role));
-  return needed.every((column) => placeOf(column) >= 0) && isEmpty(placeOf(columns.find(({ role }) => role === "target")));
+  const target = own(columns.find(({ role }) => role === "target"));
+  return needed.every(own) && (!target || target.reason === "empty");
 }
 
 async function workOn(file) {
   const signal = takeTurn();
   if (kept.source) discard(kept.source.datasetId);
   keep(EMPTY);
-  Object.assign(held, { file, newRows: null, result: null });
+  Object.assign(held, { file, newRows: null, result: null, run: null });
   $("question").hidden = $("result").hidden = true;
   $("reading-section").hidden = false;
   $("about").textContent = `Reading ${file.name}…`;
@@ -129,8 +129,9 @@ async function finish(run, signal) {
   keep({ run });
   try {
     held.result = await showResult(run, await follow(run, "html", signal, () => keep({ run })), signal);
+    held.run = run;
   } catch (problem) {
-    if (kept.run === run && problem.status !== 401) keep({ run: null });
+    if (kept.run === run && problem.status !== 401) keep({ run: held.run });
     throw problem;
   }
   markStale();
@@ -236,7 +237,10 @@ $("download-csv").onclick = guarded(downloadCsv);
 $("download-report").onclick = () => save(new Blob([held.result.report], { type: "text/html" }), downloadName(held.result, "html"));
 $("name-model").onclick = guarded(async () => {
   const name = await nameModel(held.result.modelId);
-  if (name) $("name-model").textContent = `Saved as ${name}`;
+  if (!name) return;
+  held.run.savedAs = name;
+  keep({});
+  showName(name);
 });
 $("apply-model").onclick = () => askForNewRows(held.result.modelId);
 $("key-form").onsubmit = guarded(() => {

@@ -25,7 +25,8 @@ export function showQuestion(dataset) {
 }
 
 function columnRow({ name, role, reason }, values) {
-  const uses = Object.entries({ [role]: FOUND_ONLY[role], ...USES });
+  const { numeric, ...others } = USES;
+  const uses = Object.entries({ [role]: FOUND_ONLY[role], ...(reason === "dates" ? { date: "a date" } : { numeric }), ...others });
   const use = element("select", { ariaLabel: `Use ${name} as` }, ...uses.map(([value, text]) => new Option(text, value, value === role)));
   const first = values.slice(0, 3).filter((value) => value != null).join(", ");
   return element("tr", {}, ...[name || "(no name)", use, plainReason(reason), first].map((cell) => element("td", {}, cell)));
@@ -72,6 +73,11 @@ export function taskOptions() {
   const used = (use) => changed.filter((column) => column !== target && column.use === use).map((column) => column.name);
   for (const [use, option] of Object.entries(OPTIONS)) {
     if (used(use).length) options.set(option, JSON.stringify(used(use)));
+  }
+  if (used("date").length) {
+    // Dates are used, and shown as dates, only among a full list of the columns.
+    const features = chosenColumns().filter(({ name, use }) => name !== options.get("target") && !["id", "ignored"].includes(use));
+    options.set("features", JSON.stringify(features.map((column) => column.name)));
   }
   const ids = chosenColumns().filter((column) => column.use === "id").map((column) => column.name);
   if (ids.length > 1) throw new Problem(`Only one column can name the rows, and ${ids.join(" and ")} are set to. Change one under “Columns”.`);

@@ -14,7 +14,7 @@ export async function showResult(run, { headers, blob }, signal) {
   const modelId = headers.get("Kindred-Model-Id");
   $("download-csv").textContent = SWEEPS.includes(run.path) ? "Download the scores" : "Download the rows with their results";
   $("name-model").hidden = !modelId || isPrediction(run);
-  $("name-model").textContent = "Name this model";
+  showName(run.savedAs);
   $("apply-model").hidden = !modelId;
   say("hint", hintFor(headers.get("Kindred-Warnings")?.split(", ") ?? [], run.options));
   $("curl").textContent = asCurl(run.path, [...run.reading, ...run.options, ["format", "html"]], run.fileName);
@@ -30,6 +30,10 @@ export async function showResult(run, { headers, blob }, signal) {
   return { ...run, report, modelId };
 }
 
+export function showName(name) {
+  $("name-model").textContent = name ? `Saved as ${name}` : "Name this model";
+}
+
 export function downloadName(run, ending) {
   return `${run.fileName.replace(/\.[^.]*$/, "")}-${isPrediction(run) ? "predictions" : run.path}.${ending}`;
 }
@@ -40,6 +44,9 @@ function fitReport() {
 }
 
 window.onresize = fitReport;
+// A frame is printed as one block of a fixed height, so a copy of the report takes its place.
+const printed = $("printed").attachShadow({ mode: "open" });
+window.onbeforeprint = () => printed.replaceChildren(document.importNode($("report").contentDocument.documentElement, true));
 $("copy").onclick = async () => {
   getSelection().selectAllChildren($("curl"));
   await navigator.clipboard?.writeText($("curl").textContent);

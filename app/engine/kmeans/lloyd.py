@@ -10,6 +10,7 @@ from app.engine.context import Context
 from app.engine.kernels.kmeans.center_layout import ERROR, MEMBERS, WEIGHT
 from app.engine.kernels.kmeans.totals import means
 from app.errors import Unusable
+from app.wording import counted
 
 _HALFWAY = 20  # the end is unknown, so progress is reported as half done at this iteration
 
@@ -85,8 +86,8 @@ def _fill_empty_clusters(partition: Partitioned) -> bool:
 
 def too_few_rows(k: int, distinct: int, where: str = "") -> Unusable:
     """Build the error for a k above the count of distinct rows."""
-    rows = "1 distinct row" if distinct == 1 else f"{distinct} distinct rows"
     return Unusable(
         "too_few_rows",
-        f"k is {k}, but there are only {rows}{where}. Use k of at most {distinct}.",
+        f"{k:,} clusters cannot be made of {counted(distinct, 'distinct row')}{where}. "
+        f"Use `k` of at most {distinct}.",
     )

@@ -34,7 +34,7 @@ class Detector(ABC):
         if locations <= (k or 2):
             advice = "At least 3 are needed."
             if k and locations > 1:
-                advice = f"Use k of at most {locations - 1}."
+                advice = f"Use `k` of at most {locations - 1}."
             rows = "row" if locations == 1 else "rows"
             raise Unusable(
                 "too_few_rows",

@@ -24,7 +24,7 @@ class Scoring:
     of_probabilities: bool = False
     bounds: tuple[float, float] = (0.0, 1.0)
     # What the same predictions score if they are shuffled, where that can beat any constant.
-    by_chance: Callable[[Matrix, Vector], Vector] | None = None
+    by_chance: Callable[..., Vector] | None = None
 
 
 def _class_counts(predictions: Matrix, truth: Vector) -> tuple[Matrix, Matrix, Vector]:
@@ -92,6 +92,13 @@ def _precision_area(scores: Matrix, is_member: Mask) -> Vector:
     return np.asarray((members * precisions).sum(axis=1) / is_member.sum())
 
 
+def _precision_area_by_chance(scores: Matrix, is_member: Mask) -> Vector:
+    """Find the mean over all rankings, which for few rows is well above the members' share (Bestgen 2015)."""
+    n, size = len(scores), is_member.sum()
+    harmonic = (1 / np.arange(1, n + 1)).sum()
+    return np.full(scores.shape[1], (size - 1 + (n - size) * harmonic / n) / (n - 1))
+
+
 def _against_the_rest(
     area: Callable[[Matrix, Mask], Vector], shares: Cube, truth: Vector, sought: int = 1
 ) -> Vector:
@@ -128,7 +135,10 @@ SCORINGS = {
         partial(_against_the_rest, _roc_area), for_classes=True, of_probabilities=True
     ),
     "average_precision": Scoring(
-        partial(_against_the_rest, _precision_area), for_classes=True, of_probabilities=True
+        partial(_against_the_rest, _precision_area),
+        for_classes=True,
+        of_probabilities=True,
+        by_chance=partial(_against_the_rest, _precision_area_by_chance),
     ),
     "log_loss": Scoring(
         _log_loss, for_classes=True, sign=-1, by_row=True, of_probabilities=True, bounds=(0, np.inf)
@@ -143,9 +153,9 @@ def scoring_for(name: str, class_sizes: Indices) -> Scoring:
     """Of two classes, the rarer is the one to be found."""
     scoring = SCORINGS[name]
     if isinstance(scoring.of, partial) and len(class_sizes) == 2:
-        return replace(
-            scoring, of=partial(scoring.of, sought=int(class_sizes[1] <= class_sizes[0]))
-        )
+        sought = int(class_sizes[1] <= class_sizes[0])
+        by_chance = scoring.by_chance and partial(scoring.by_chance, sought=sought)
+        return replace(scoring, of=partial(scoring.of, sought=sought), by_chance=by_chance)
     return scoring
 
 

@@ -48,7 +48,7 @@ def _candidates(result: ChooseKResponse, verdict: Verdict) -> Listing:
     votes = {name: k for name, k in result.votes.items() if name != "auto" and k is not None}
     for k, _ in Counter(votes.values()).most_common():
         reasons.setdefault(k, "Only textbook rules point to it.")
-    names = {name: about[1] for name, about in _CRITERIA.items()}
+    names = {name: about[1] for name, about in _CRITERIA.items()} | {"merge": "merging clusters"}
     rows = [
         (str(k), reason, ", ".join(names.get(n, n) for n in votes if votes[n] == k) or "none")
         for k, reason in reasons.items()

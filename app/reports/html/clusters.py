@@ -8,10 +8,10 @@ from app.reports.html.plot import color_of
 from app.reports.html.profiles import profile_charts
 from app.reports.html.report import MOST_ROWS, Figure, Listing, Report, Row, Swatch
 from app.reports.html.subject import Subject
-from app.reports.html.text import counted, label, percent
+from app.reports.html.text import label, percent
 from app.schemas.cluster_response import Cluster, ClusterResponse, Condition, Grounds
 from app.services.answer import Answer
-from app.wording import numeral
+from app.wording import counted, numeral
 
 _OPERATORS = {"<=": "is at most", ">": "is above", "=": "is", "!=": "is not"}
 _SHAPES = {

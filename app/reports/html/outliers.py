@@ -9,11 +9,12 @@ from app.reports.html.maps import outlier_map
 from app.reports.html.plot import GREY, INK, RED, Plot
 from app.reports.html.report import MOST_ROWS, Figure, Listing, Report
 from app.reports.html.subject import Subject
-from app.reports.html.text import amount, counted, percent
+from app.reports.html.text import amount, percent
 from app.results import RowIds
 from app.schemas.outliers import OutliersResponse
 from app.services.answer import Answer
 from app.services.projection import Projection
+from app.wording import counted
 
 _MOST_MARKED = 8  # rows whose ranks fit on the map
 _BINS = 50

@@ -16,13 +16,13 @@ from app.reports.html.plot import color_of
 from app.reports.html.quality import Quality
 from app.reports.html.report import MOST_ROWS, Figure, Listing, Report, Row, Swatch
 from app.reports.html.subject import Subject
-from app.reports.html.text import NONE, amount, counted, label, percent
+from app.reports.html.text import NONE, amount, label, percent
 from app.results import ByRow, RowIds
 from app.schemas.classify import ClassifyResponse
 from app.schemas.models import PredictResponse
 from app.schemas.neighbors import NeighborsResponse
 from app.services.answer import Answer
-from app.wording import numeral
+from app.wording import counted, numeral
 
 _MOST_NEIGHBORS = 10
 _LISTED = MOST_ROWS // 5  # These lists are a glimpse; whoever needs all rows takes the CSV.
@@ -159,7 +159,7 @@ def _similar(lists: NeighborLists, names: list[str], fit: Subject | None, note: 
     else:
         distinct = sorted({row for own in positions for row in own})
         known = (
-            [f"row {row:,}" for row in distinct]
+            [f"the model's row {row:,}" for row in distinct]
             if fit is None
             else fit.rows(distinct, None, fit.origin.data)
         )
@@ -179,4 +179,5 @@ def _similar(lists: NeighborLists, names: list[str], fit: Subject | None, note: 
         f"The nearest comes first, with its distance in brackets. {note}",
     )
     listing = Listing("Each row's most similar rows", ["Row", "Most like it"], rows, note)
-    return _listed(f"The most similar rows were found for {counted(total, 'row')}.", listing, total)
+    found = counted(as_lists(lists.neighbors).count(), "row")
+    return _listed(f"The most similar rows were found for {found}.", listing, total)

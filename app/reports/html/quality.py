@@ -14,11 +14,12 @@ from app.reports.html.plot import BLUE, INK, Plot
 from app.reports.html.report import Chart, Figure, Listing, Row
 from app.reports.html.shading import MOST_ACROSS, Shade, Shading
 from app.reports.html.subject import Subject
-from app.reports.html.text import amount, counted, label, percent
+from app.reports.html.text import amount, label, percent
 from app.schemas.cross_validate import Confusion, Trial, Validation
 from app.services.answer import HeldOut
 from app.services.classify.rare_classes import hardly_found
 from app.services.projection import MOST_POINTS
+from app.wording import counted
 
 _SCORINGS = {
     "accuracy": "accuracy",
@@ -98,7 +99,14 @@ class Quality:
         if (test := validation.test) is not None:
             score = self.score(test["score"])
             details.append(f"On {counted(test['n_rows'], 'row')} set aside, it was {score}.")
-        return [*details, f"The model goes by {model_name(validation.best)}."]
+        details.append(f"The model goes by {model_name(validation.best)}.")
+        best = self.score(validation.best["mean"])
+        if estimate is not None and best != self.score(estimate["mean"]):
+            details.append(
+                f"The tables show the trial in which it scored {best}. That includes the luck of "
+                "having been picked among many, which the figures above leave out."
+            )
+        return details
 
     def tables(self) -> list[Listing]:
         confusion, pairs, tables = self._validation.confusion, self.held_out.pairs, []

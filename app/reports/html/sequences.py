@@ -1,5 +1,6 @@
 """Finding columns that follow each other, such as the hours of a day."""
 
+import operator
 import re
 from collections import defaultdict
 from collections.abc import Mapping
@@ -33,7 +34,10 @@ def find_sequences(means: Mapping[str, Vector]) -> list[list[str]]:
     for pattern, names in groups.items():
         if _LEAST_COLUMNS <= len(names) <= _MOST_COLUMNS:
             if pattern.count("#") == 1 and "@" not in pattern:
-                names.sort(key=lambda name: int(_NUMBER.findall(name)[0]))
+                numbers = [int(_NUMBER.findall(name)[0]) for name in names]
+                # A day may run from 6 to 5, which takes one step down in a full circle.
+                if sum(map(operator.gt, numbers, numbers[1:] + numbers[:1])) > 1:
+                    names.sort(key=lambda name: int(_NUMBER.findall(name)[0]))
             if _OF_TIME.search(pattern) or _is_smooth(np.array([means[name] for name in names])):
                 found.append(names)
     return found

@@ -6,9 +6,10 @@ from app.reports.html.axis import Axis
 from app.reports.html.plot import BLUE, Plot
 from app.reports.html.report import Figure, Listing, Report, Row
 from app.reports.html.subject import Subject
-from app.reports.html.text import counted, percent
+from app.reports.html.text import percent
 from app.schemas.compare_inits import CompareResponse, StartResult
 from app.services.answer import Answer
+from app.wording import counted
 
 _NEGLIGIBLE = 0.001  # of the lowest error
 _HEADER = {

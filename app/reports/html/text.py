@@ -40,10 +40,6 @@ def percent(share: float | None) -> str:
     return f"{share:z.1%}".replace(".0%", "%") if is_near_an_end else f"{share:,.0%}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def sentences(message: str) -> list[tuple[str, bool]]:
     """Part a message, and tell of each sentence whether it is advice on the API's options."""
     return [(each, "`" in _QUOTED.sub("", each)) for each in _SENTENCE.findall(message)]

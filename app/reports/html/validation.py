@@ -4,10 +4,10 @@ from app.reports.html.curves import CLUSTERS, curves
 from app.reports.html.quality import Quality, model_name
 from app.reports.html.report import Figure, Listing, Report
 from app.reports.html.subject import Subject
-from app.reports.html.text import counted
 from app.schemas.cross_validate import CrossValidateResponse, Validation
 from app.services.answer import Answer
 from app.services.cross_validate.kmeans import ENOUGH_STRENGTH
+from app.wording import counted
 
 
 def cross_validate_report(answer: Answer[CrossValidateResponse], subject: Subject) -> Report:

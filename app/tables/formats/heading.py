@@ -39,7 +39,8 @@ def find_heading(head: Sequence[Row], reading: Reading) -> Heading:
     if header is not None and not isinstance(header, bool):
         if header - 1 not in places:
             raise Unusable(
-                "invalid_option", f"`header` names line {header}, which is empty or too far down."
+                "invalid_option",
+                f"Line {header} is empty or too far down to hold the names. Correct `header`.",
             )
         top = header - 1
     else:

@@ -3,18 +3,22 @@
 import math
 import re
 import string
+import unicodedata
 from collections.abc import Sequence
 
-from app.errors import Unusable, listed
+from app.errors import Unusable, listed, quoted
 from app.tables import sql_text as sql
 from app.tables.columns.cells import numbers_among
 from app.tables.columns.gap_codes import NEGATIVE_CODES
 from app.tables.columns.levels import GAP_KEYS, key_of
+from app.tables.columns.locations import DEGREES
 from app.tables.columns.numbers import MISSING
+from app.tables.preparation.apply import LARGEST
 from app.tables.preparation.globe import RADIUS
 from app.tables.preparation.plan import Feature, Plan, spans
 
-_SPACES = "[[:space:]_\N{NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}]+"
+_SPACES = "[[:space:]_\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]+"
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ t]\d\d:\d\d.*")
 _NUMBER = "^[-+]?[0-9]{1,20}([.][0-9]{0,20})?$"
 _UNSEEN = -1
 # A warehouse loads these words as booleans.
@@ -28,12 +32,16 @@ def prepare_in_sql(plan: Plan, row: str, names: Sequence[str] | None) -> list[li
     The last has the prepared columns x0, x1 and so on, which are NULL for a row that the plan refuses.
     """
     cells, values, columns = [], [], [""] * plan.width
+    refusals = [""] * plan.width
     for at, (feature, span) in enumerate(spans(plan.features)):
         for part, cell in enumerate(_cells_of(plan, at, row, names)):
             own = f"{at}_{part}"
             cells.append(f"{_read(feature, cell, plan)} AS c{own}")
             values.append(f"{_value(feature, f'c{own}', plan)} AS v{own}")
             columns[span.start + part] = f"v{own}"
+            if not feature.keys:
+                least, most = map(sql.number, DEGREES.get(feature.kind, (-LARGEST, LARGEST)))
+                refusals[span.start + part] = f"v{own} NOT BETWEEN {least} AND {most}"
         if feature.kind == "category":
             columns[span] = [_one_hot(f"v{at}_0", level, plan) for level in range(feature.width)]
     for place in plan.locations:
@@ -43,9 +51,14 @@ def prepare_in_sql(plan: Plan, row: str, names: Sequence[str] | None) -> list[li
             f"SIN({north}) + 0 * {east}",
             *(f"COS({north}) * {f}({east})" for f in ("COS", "SIN")),
         )
+        refusal = " OR ".join(filter(None, (refusals[column] for column in place.axes)))
         for column, axis in zip(place.axes, axes, strict=True):
-            columns[column] = f"{radius} * ({axis})"
-    return [cells, values, [f"{_scaled(x, at, plan)} AS x{at}" for at, x in enumerate(columns)]]
+            columns[column], refusals[column] = f"{radius} * ({axis})", refusal
+    scaled = [
+        f"CASE WHEN {refusals[at] or 'FALSE'} THEN NULL ELSE {_scaled(x, at, plan)} END AS x{at}"
+        for at, x in enumerate(columns)
+    ]
+    return [cells, values, scaled]
 
 
 def _cells_of(plan: Plan, at: int, row: str, names: Sequence[str] | None) -> list[str]:
@@ -67,6 +80,12 @@ def _cells_of(plan: Plan, at: int, row: str, names: Sequence[str] | None) -> lis
 
 
 def _read(feature: Feature, cell: str, plan: Plan) -> str:
+    if any(map(_MOMENT.fullmatch, feature.keys)):
+        raise Unusable(
+            "invalid_option",
+            f"The categories of {quoted(feature.name)} are dates with times, which each warehouse "
+            "writes in its own way. Fit with that column as a date, or predict with `format=parquet`.",
+        )
     if feature.keys:
         return _key(feature, cell, plan)
     if feature.kind == "date":
@@ -89,7 +108,17 @@ def _key(feature: Feature, cell: str, plan: Plan) -> str:
 
 def _spellings(key: str, level: object, feature: Feature) -> set[str]:
     """List what `_key` may make of a level, since SQL has neither case folding nor NFKC."""
-    lowered = (str(level).lower(), str(level).translate(_LOWER_ASCII))
+    written = {unicodedata.normalize(form, str(level)) for form in ("NFC", "NFD")} | {str(level)}
+    # A warehouse lowers one letter at a time, and gives one letter for each.
+    lowered = [
+        lower
+        for each in written
+        for lower in (
+            each.lower(),
+            each.translate(_LOWER_ASCII),
+            "".join(c.lower()[0] for c in each),
+        )
+    ]
     spellings = {key, *(re.sub(r"[\s_]+", " ", each).strip().rstrip(".") for each in lowered)}
     if (boolean := _BOOLEANS.get(key)) and set(feature.keys) <= {"", *_BOOLEANS}:
         spellings.add(boolean)

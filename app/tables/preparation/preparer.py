@@ -53,7 +53,9 @@ class Preparer:
             return Encoded(table, (Feature("", 0, "grid", table.width),), [0], [table.grid])
         if not used:
             shown = self._roles[:_REASONS_SHOWN]
-            reasons = "; ".join(f"{quoted(role.cells.name)}: {role.reason}" for role in shown)
+            reasons = "; ".join(
+                f"{quoted(role.cells.name)}: {role.reason.replace('`', '')}" for role in shown
+            )
             raise Unusable(
                 "no_features",
                 f"No column is left to work with ({reasons}). Name some in `features`.",

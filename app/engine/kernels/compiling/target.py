@@ -26,7 +26,7 @@ class Target(NamedTuple):
         return set(build.features.split(",")) <= set(self.features.split(","))
 
 
-# The levels of the x86-64 psABI. The highest also has VNNI, which the search on bytes gains from.
+# The levels of the x86-64 psABI. The highest also has VNNI, which doubles the pace of int16 products.
 _V2 = "+cx16,+popcnt,+sahf,+sse3,+sse4.1,+sse4.2,+ssse3"
 _V3 = f"{_V2},+avx,+avx2,+bmi,+bmi2,+f16c,+fma,+lzcnt,+movbe,+xsave"
 _V4 = f"{_V3},+avx512bw,+avx512cd,+avx512dq,+avx512f,+avx512vl,+avx512vnni"

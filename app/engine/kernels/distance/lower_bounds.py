@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.engine.arrays import Cube32, Data, Matrix32, Vector
+from app.engine.arrays import Cube32, Data, Indices, Matrix32, Vector
 from app.engine.kernels.jit import helper, inline, kernel
-from app.engine.kernels.simd.bits import add_pair_products, from_integers, store_pairs
+from app.engine.kernels.simd.bits import turn_square
 from app.engine.kernels.simd.ops import (
     Lanes,
     item,
@@ -30,6 +30,7 @@ from app.engine.kernels.simd.ops import (
     total,
     with_lane,
 )
+from app.engine.kernels.simd.shorts import packed_dots, store_pairs
 from app.engine.kernels.simd.types import DOUBLE_LANES, LANES
 
 PACKED_FROM = 48  # columns; narrower rows gain too little from int16 to pay for looser bounds
@@ -171,6 +172,19 @@ def place(rows: Matrix32, row: int, panels: Cube32, slot: int) -> None:
         panels[panel, np.uint64(t), lane] = item(rows, row * rows.shape[1] + t)
 
 
+@helper
+def fill_panel(rows: Matrix32, starts: Indices, panels: Cube32, panel: int) -> None:
+    """Copy the sixteen shadow rows at these flat positions into a panel."""
+    stride = rows.shape[1]
+    for t in range(0, stride, LANES):
+        if stride >= LANES:
+            at = min(t, stride - LANES)
+            turn_square(panels, (panel * stride + at) * LANES, rows, starts, at)
+        else:
+            for lane in range(LANES):
+                place(rows, starts[lane] // stride, panels, panel * LANES + lane)
+
+
 @inline
 def _score(dots: Lanes, rows: Matrix32, i: int, norms: Lanes) -> Lanes:
     own = splat(item(rows, (i + 1) * rows.shape[1] - 1))
@@ -179,7 +193,7 @@ def _score(dots: Lanes, rows: Matrix32, i: int, norms: Lanes) -> Lanes:
 
 @inline
 def _unpacked(sums: Lanes, rows: Matrix32, i: int, steps: Lanes, error: Lanes) -> Lanes:
-    return (from_integers(sums) + error) * steps * splat(item(rows, (i + 1) * rows.shape[1] - 2))
+    return (sums + error) * steps * splat(item(rows, (i + 1) * rows.shape[1] - 2))
 
 
 @inline
@@ -202,12 +216,8 @@ def score_four(
             s2 = multiply_add(splat(item(rows, i2 * stride + t)), column, s2)
             s3 = multiply_add(splat(item(rows, i3 * stride + t)), column, s3)
     else:
-        for t in range(stride - 2):
-            column = load(panels, first + t * LANES)
-            s0 = add_pair_products(splat(item(rows, i0 * stride + t)), column, s0)
-            s1 = add_pair_products(splat(item(rows, i1 * stride + t)), column, s1)
-            s2 = add_pair_products(splat(item(rows, i2 * stride + t)), column, s2)
-            s3 = add_pair_products(splat(item(rows, i3 * stride + t)), column, s3)
+        starts = i0 * stride, i1 * stride, i2 * stride, i3 * stride
+        s0, s1, s2, s3 = packed_dots(rows, starts, panels, first, stride - 2)
         steps, error = load(panels, first + (stride - 2) * LANES), splat(_packing_error(width))
         s0, s1 = _unpacked(s0, rows, i0, steps, error), _unpacked(s1, rows, i1, steps, error)
         s2, s3 = _unpacked(s2, rows, i2, steps, error), _unpacked(s3, rows, i3, steps, error)

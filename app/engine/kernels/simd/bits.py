@@ -1,4 +1,4 @@
-"""Operations on the bits of vectors: compacting, tagging, pairing and int16 products."""
+"""Operations on the bits of vectors: compacting, tagging, pairing and turning."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,15 +8,12 @@ from numba import types
 from numba.core import cgutils
 
 from app.engine.kernels.simd.types import (
-    DOUBLE_LANES,
-    DOUBLES,
     I32,
     INTEGERS,
     LANES,
     SINGLES,
     address_of,
     broadcast,
-    call_llvm,
     operation,
     shuffle,
 )
@@ -139,55 +136,26 @@ def _pairing(stride: int) -> Callable[..., Any]:
 pair_1, pair_2, pair_4, pair_8 = map(_pairing, (1, 2, 4, 8))
 
 
-def _pair_products(context: Any, builder: Any, a: Any, b: Any) -> Any:
-    if "+avx2" not in context.codegen().magic_tuple()[2]:
-        wide = ir.VectorType(I32, 2 * LANES)
-        products = builder.mul(builder.sext(a, wide), builder.sext(b, wide))
-        orders = (list(range(first, 2 * LANES, 2)) for first in (0, 1))
-        return builder.add(*(shuffle(builder, products, products, order) for order in orders))
-    # The same sums, but LLVM does not find this instruction when one side is a broadcast.
-    shorts = ir.VectorType(ir.IntType(16), LANES)
-    prototype = ir.FunctionType(ir.VectorType(I32, LANES // 2), [shorts, shorts])
-    madd = cgutils.get_or_insert_function(builder.module, prototype, "llvm.x86.avx2.pmadd.wd")
-    low, high = (
-        builder.call(madd, [shuffle(builder, v, v, list(range(at, at + LANES))) for v in (a, b)])
-        for at in (0, LANES)
-    )
-    return shuffle(builder, low, high, list(range(LANES)))
-
-
 @operation
-def add_pair_products(_: Any, a: Any, b: Any, sums: Any) -> Any:
-    """Multiply the two int16 in each lane of a and b, and add both products to the int32 sums."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        shorts = [builder.bitcast(v, ir.VectorType(ir.IntType(16), 2 * LANES)) for v in values[:2]]
-        products = _pair_products(context, builder, *shorts)
-        result = builder.add(builder.bitcast(values[2], INTEGERS), products)
-        return builder.bitcast(result, SINGLES.llvm)
-
-    return SINGLES(SINGLES, SINGLES, SINGLES), build
-
-
-@operation
-def from_integers(_: Any, sums: Any) -> Any:
-    """Convert lanes that hold the bits of int32 to float32."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.sitofp(builder.bitcast(values[0], INTEGERS), SINGLES.llvm)
-
-    return SINGLES(SINGLES), build
-
-
-@operation
-def store_pairs(_: Any, array: Any, position: Any, vector: Any) -> Any:
-    """Round eight float64 to int16 and write them over four float32."""
+def turn_square(_: Any, target: Any, position: Any, source: Any, starts: Any, offset: Any) -> Any:
+    """Read sixteen float32 from each `starts[lane] + offset`, and store them transposed."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        rounded = call_llvm(builder, "llvm.rint", DOUBLES, values[2:])
-        whole = builder.fptosi(rounded, ir.VectorType(I32, DOUBLE_LANES))
-        shorts = builder.trunc(whole, ir.VectorType(ir.IntType(16), DOUBLE_LANES))
-        address = address_of(context, builder, signature, values, 4)
-        builder.store(builder.bitcast(shorts, address.type.pointee), address, align=4)
+        def vector_at(argument: int, place: Any) -> Any:
+            first = context.make_array(signature.args[argument])(context, builder, values[argument])
+            return builder.bitcast(builder.gep(first.data, [place]), SINGLES.llvm.as_pointer())
 
-    return types.void(array, types.int64, DOUBLES), build
+        places = context.make_array(starts)(context, builder, values[3]).data
+        begins = [builder.load(builder.gep(places, [I32(lane)])) for lane in range(LANES)]
+        square = [builder.load(vector_at(2, builder.add(at, values[4])), align=4) for at in begins]
+        for stride in (1, 2, 4, 8):  # Each round swaps the blocks off the diagonal.
+            low = [lane + LANES - stride if lane & stride else lane for lane in range(LANES)]
+            high = [place + stride for place in low]
+            for a in (row for row in range(LANES) if not row & stride):
+                both = square[a], square[a + stride]
+                square[a], square[a + stride] = (shuffle(builder, *both, x) for x in (low, high))
+        for row, vector in enumerate(square):
+            place = builder.add(values[1], values[1].type(row * LANES))
+            builder.store(vector, vector_at(0, place), align=4)
+
+    return types.void(target, types.int64, source, starts, types.int64), build
