@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import numpy as np
 import polars as pl
 import pytest
@@ -14,6 +16,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from app.engine.validation.scores import scoring_for
 from app.engine.validation.splits import shuffled_folds, time_folds
 from tests.support import blobs, codes
 
@@ -252,3 +255,10 @@ def test_a_stray_label_leaves_the_estimate_useful(api, scoring):
     fit = api.ok(PATH, data, target=labels, k=9, scoring=scoring)
     assert fit["beats_baseline"]
     assert fit["estimate"]["low"] > 0.75
+
+
+def test_average_precision_by_chance_is_the_mean_over_all_rankings():
+    truth = np.array([0, 1, 0, 0, 1, 0])
+    wanted = np.mean([average_precision_score(truth, order) for order in permutations(range(6))])
+    by_chance = scoring_for("average_precision", np.bincount(truth)).by_chance
+    assert by_chance(np.full((6, 1, 2), 0.5), truth.astype(float)) == pytest.approx([wanted])

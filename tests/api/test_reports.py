@@ -207,6 +207,24 @@ def test_columns_in_order_are_told_from_those_that_are_only_numbered():
     assert found == [[f"h{hour}" for hour in range(24)], list(months), list(spectrum)]
 
 
+def test_a_day_that_runs_past_midnight_keeps_its_order():
+    night = [f"hour_{hour % 24}" for hour in range(6, 30)]
+    assert find_sequences(dict.fromkeys(night, np.zeros(2))) == [night]
+
+
+def test_rows_left_out_are_not_counted_among_those_with_neighbours(api):
+    table = "x,y\n" + "".join(f"{i * i},{'' if i < 4 else i % 5}\n" for i in range(20))
+    assert "were found for 16 rows" in report(api, "/neighbors", table, k=2, missing="drop")
+
+
+def test_a_winners_luck_is_told_from_the_estimate(api):
+    rng = np.random.default_rng(0)
+    flips = pl.DataFrame(rng.normal(size=(100, 3))).with_columns(side=rng.choice(["a", "b"], 100))
+    assert "the luck of having been picked" in report(
+        api, "/cross-validate", flips.write_csv(), target="side"
+    )
+
+
 def test_models_are_listed_by_whether_they_have_a_name():
     with serve() as api:
         named, unnamed = (

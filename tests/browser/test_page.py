@@ -1,5 +1,6 @@
 """The page at /, in a real browser."""
 
+import base64
 import io
 import re
 import subprocess
@@ -7,6 +8,7 @@ import threading
 
 import polars as pl
 import pytest
+from pypdf import PdfReader
 from selenium.webdriver import Keys
 
 from app.api.execution.work import Work
@@ -166,6 +168,49 @@ def test_new_rows_after_a_cross_validation_get_their_predictions(page, written):
     choose(page, written("other.csv", CUSTOMERS[:90]))
     page.pick("#task", "classify")
     assert page["#target"].get_attribute("value") == ""
+
+
+def test_a_partly_labelled_file_is_a_file_to_work_on_and_not_new_rows(page, written):
+    choose(page, EXAMPLE)
+    run(page, "cross-validate", "plan")
+    page.reports("predicting plan")
+    partly = CUSTOMERS.with_columns(CUSTOMERS["plan"].clone().scatter(range(100), None))
+    choose(page, written("partly.csv", partly))
+    assert not page.shown("#result")
+
+
+def test_a_result_and_its_name_outlast_rows_that_its_model_refuses(page, written):
+    choose(page, EXAMPLE)
+    run(page)
+    page.reports("4 clusters")
+    page["#name-model"].click()
+    page.dialog("kept")
+    page.reads("#name-model", "Saved as kept")
+    page["#apply-model"].click()
+    page.send_file(written("other.csv", "x,y\n1,2\n3,4\n"), "new-rows")
+    page["#error"]
+    page.refresh()
+    page.reports("4 clusters")
+    page.reads("#name-model", "Saved as kept")
+
+
+def test_a_column_of_dates_can_be_used(page):
+    choose(page, EXAMPLE)
+    page["#columns-summary"].click()
+    page.pick("select[aria-label='Use joined as']", "date")
+    run(page)
+    assert "joined\tleft out" not in page.reports("joined\ta date")
+
+
+def test_printing_the_page_gives_the_whole_report_and_no_controls(page):
+    choose(page, EXAMPLE)
+    page[COUNT].send_keys("12", Keys.ENTER)
+    last_line = page.reports("12 clusters").strip().splitlines()[-1]
+    sheets = PdfReader(io.BytesIO(base64.b64decode(page.print_page()))).pages
+    letters = "".join("".join(sheet.extract_text() for sheet in sheets).split())
+    assert len(sheets) > 1
+    assert "".join(last_line.split())[-20:] in letters
+    assert "Download" not in letters
 
 
 def test_a_corrected_file_is_read_anew(page, written):

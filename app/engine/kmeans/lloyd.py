@@ -88,6 +88,6 @@ def too_few_rows(k: int, distinct: int, where: str = "") -> Unusable:
     """Build the error for a k above the count of distinct rows."""
     return Unusable(
         "too_few_rows",
-        f"{k:,} clusters cannot be made of {counted(distinct, 'distinct row')}{where}. "
+        f"{k:,} clusters cannot be made of only {counted(distinct, 'distinct row')}{where}. "
         f"Use `k` of at most {distinct}.",
     )

@@ -13,6 +13,7 @@ from app.engine.neighbors.index import NeighborIndex
 from app.engine.outliers.cut import cut_distances, cut_factors, cut_sums
 from app.engine.outliers.lof import Densities, fit_lof, k_distances, score_lof
 from app.errors import Unusable
+from app.wording import counted
 
 SAMPLES = 50  # part of the model file's format
 _SAMPLE_SIZE = 16  # so small that a clump of outliers is seldom in a sample
@@ -35,10 +36,10 @@ class Detector(ABC):
             advice = "At least 3 are needed."
             if k and locations > 1:
                 advice = f"Use `k` of at most {locations - 1}."
-            rows = "row" if locations == 1 else "rows"
+            wanted = counted(k or 2, "neighbour")
             raise Unusable(
                 "too_few_rows",
-                f"There are only {locations} distinct {rows}, too few for k={k or 'auto'}. {advice}",
+                f"With only {counted(locations, 'distinct row')}, no row has {wanted}. {advice}",
             )
         if k is not None:
             return np.array([k])
