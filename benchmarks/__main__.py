@@ -9,21 +9,27 @@ from benchmarks import (
     groups,
     hosting,
     kmeans,
+    large_k,
     neighbors,
     outliers,
     prediction,
     scaling,
+    searching,
     siege,
     survey,
     tables,
+    tiny,
 )
 
 SUITES = {
     suite.__name__: suite
     for module in (
         kmeans,
+        large_k,
         tables,
+        tiny,
         neighbors,
+        searching,
         outliers,
         prediction,
         choosing,

@@ -3,6 +3,9 @@
 import csv
 import json
 import time
+from contextlib import ExitStack
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +37,17 @@ LARGER = {
     "wide/mnist_test_10k": 10,
     "wide/word2vec_common_words": 30,
 }
+# The search was not shaped on these.
+SET_ASIDE = [
+    f"supervised/{name}"
+    for name in ("clf_magic", "clf_phoneme", "clf_spambase", "reg_california", "reg_concrete")
+]
+PEERS = {
+    "bkmeans": ("bkmeans", 1),
+    "sklearn, 10 starts": ("sklearn", 10),
+    "sklearnex, 10 starts": ("sklearnex", 10),
+    "sklearn, 1 start": ("sklearn", 1),
+}
 LLOYD_SHAPES = [
     (1_000_000, 3, 16, 3),
     (100_000, 2, 100, 20),
@@ -50,19 +64,18 @@ def error_of(data: np.ndarray, centers: np.ndarray) -> float:
     return float(np.square(data - centers[pairwise_distances_argmin(data, centers)]).sum())
 
 
-def peer_fit(library: str, data: np.ndarray, k: int) -> tuple[float, float]:
-    from bkmeans import BKMeans
-    from sklearn.cluster import KMeans
+def peer_fit(library: str, starts: int, data: np.ndarray, k: int) -> tuple[float, float]:
+    if library == "bkmeans":
+        from bkmeans import BKMeans
 
-    def fit(rows: np.ndarray) -> np.ndarray:
-        model = (
-            BKMeans(n_clusters=k, random_state=0)
-            if library == "bkmeans"
-            else KMeans(k, n_init=10, random_state=0)
-        )
-        return model.fit(rows).cluster_centers_
-
-    seconds, centers = faster_precision(fit, data, warm_up=lambda rows: KMeans(2).fit(rows))
+        model = partial(BKMeans, random_state=0)
+    else:
+        model = partial(import_module(f"{library}.cluster").KMeans, n_init=starts, random_state=0)
+    seconds, centers = faster_precision(
+        lambda rows: model(n_clusters=k).fit(rows).cluster_centers_,
+        data,
+        warm_up=lambda rows: model(n_clusters=2).fit(rows),
+    )
     return seconds, error_of(data, centers)
 
 
@@ -79,7 +92,7 @@ def peer_lloyd(
             model.train(data, init_centroids=start)
             return model.centroids
     else:
-        module = __import__(f"{library}.cluster").cluster
+        module = import_module(f"{library}.cluster")
 
         def run() -> np.ndarray:
             return (
@@ -120,58 +133,39 @@ def centroids(data: Path) -> None:
 def default_fit(data: Path) -> None:
     known = {(name, k): error for name, k, error, _ in best_known(data)}
     cases = [
-        *known,
-        *((name, len(load(data, name, "centers"))) for name in KNOWN_CENTERS),
-        *LARGER.items(),
+        *(("Published optima", name, k) for name, k in known),
+        *(("Known centres", name, len(load(data, name, "centers"))) for name in KNOWN_CENTERS),
+        *(("Larger real sets", name, k) for name, k in LARGER.items()),
+        *(("Set aside", name, k) for name in SET_ASIDE for k in (5, 40)),
     ]
-    groups: dict[str, list[list[float]]] = {}
-    with serving() as kindred, peer() as breathing, peer() as ten_starts:
-        for name, k in cases:
-            rows, cosine = load(data, name), "word2vec" in name
-            ours, fit = kindred.time(
-                "/cluster", npy(rows), k=k, metric="cosine" if cosine else "euclidean"
-            )
-            if (
-                cosine
-            ):  # the peers cluster unit vectors, so all are judged by the error around plain means
-                rows /= np.linalg.norm(rows, axis=1, keepdims=True)
-                fit["inertia"] = error_of(
-                    rows,
-                    np.array([rows[np.equal(fit["labels"], j)].mean(axis=0) for j in range(k)]),
-                )
-            theirs = [
-                breathing(peer_fit, "bkmeans", rows, k),
-                ten_starts(peer_fit, "sklearn", rows, k),
-            ]
-            errors = np.array([fit["inertia"], theirs[0][1], theirs[1][1]])
-            group = (
-                "110 published cases"
-                if (name, k) in known
-                else f"{name.split('/')[1].removeprefix('sipu_')}, k={k}"
-            )
-            excess = errors / known.get((name, k), errors.min()) - 1
-            groups.setdefault(group, []).append([ours, min(theirs)[0], *excess])
-    table = [
-        (
-            group,
-            duration(geometric_mean(runs[:, 0])),
-            duration(geometric_mean(runs[:, 1])),
-            f"{geometric_mean(runs[:, 1] / runs[:, 0]):.1f}",
-            *(f"{excess:+.2%}" for excess in runs[:, 2:].mean(axis=0)),
-        )
-        for group, runs in ((group, np.array(runs)) for group, runs in groups.items())
-    ]
-    show(
-        "Default fit",
-        ["Case", "Kindred", "Quicker peer", "Ratio", "Error: Kindred", "bkmeans", "scikit-learn"],
-        table,
-    )
-    ours, theirs = np.concatenate(list(groups.values()))[:, :2].T
-    ratios = theirs / ours
-    print(
-        f"\nOver all {len(ratios)} cases the ratio is {geometric_mean(ratios):.1f} in geometric mean and {ratios.min():.1f} "
-        f"at least; where the peer takes over 20 ms, {ratios[theirs > 0.02].min():.1f} at least."
-    )
+
+    def measure(name: str, k: int) -> list[tuple[float, float]]:
+        rows, metric = load(data, name), "cosine" if "word2vec" in name else "euclidean"
+        ours, fit = kindred.time("/cluster", npy(rows), k=k, metric=metric)
+        if metric == "cosine":  # The peers cluster unit vectors, and all are judged as they are.
+            rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+            means = [rows[np.equal(fit["labels"], j)].mean(axis=0) for j in range(k)]
+            fit["inertia"] = error_of(rows, np.array(means))
+        runs = [(ours, fit["inertia"])]
+        runs += [calls[each[0]](peer_fit, *each, rows, k) for each in PEERS.values()]
+        lowest = known.get((name, k), min(error for _, error in runs))
+        return [(seconds / ours, error / lowest - 1) for seconds, error in runs]
+
+    groups: dict[str, list[list[tuple[float, float]]]] = {}
+    with serving() as kindred, ExitStack() as stack:
+        calls = {each: stack.enter_context(peer()) for each in ("bkmeans", "sklearn", "sklearnex")}
+        for group, name, k in cases:
+            groups.setdefault(group, []).append(measure(name, k))
+    table = []
+    for group, runs in groups.items():
+        ratios, excess = np.array(runs).T
+        cells = [
+            f"{geometric_mean(r):.1f}, {e.mean():+.2%}" for r, e in zip(ratios, excess, strict=True)
+        ]
+        quickest = f"{geometric_mean(ratios[1:-1].min(axis=0)):.1f}"
+        table.append((f"{group}, {len(runs)}", f"{excess[0].mean():+.2%}", *cells[1:], quickest))
+    header = ["Cases", "Kindred's error", *PEERS, "Quickest of the first three"]
+    show("Default fit: ratio, and mean error above the lowest known", header, table)
 
 
 def best_effort(data: Path) -> None:

@@ -1,6 +1,5 @@
 """/outliers, /classify and /cross-validate: quality and time."""
 
-import json
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -9,9 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import (
-    PLAIN,
     around_centers,
-    clock,
     duration,
     faster_precision,
     form,
@@ -145,70 +142,6 @@ def knn(data: Path) -> None:
     )
 
 
-def grid_search(
-    rows: np.ndarray, target: np.ndarray, folds: np.ndarray
-) -> tuple[float, dict[tuple[int, str], float]]:
-    from sklearn.model_selection import GridSearchCV, PredefinedSplit
-    from sklearn.neighbors import KNeighborsClassifier
-
-    grid = {"n_neighbors": range(1, 31), "weights": ["uniform", "distance"]}
-    KNeighborsClassifier().fit(rows, target).predict(rows[:100])
-    seconds, search = clock(
-        lambda: GridSearchCV(KNeighborsClassifier(), grid, cv=PredefinedSplit(folds)).fit(
-            rows, target
-        )
-    )
-    results = search.cv_results_
-    return seconds, {
-        (p["n_neighbors"], p["weights"]): score
-        for p, score in zip(results["params"], results["mean_test_score"], strict=True)
-    }
-
-
-def neighbor_requests(_: Path) -> None:
-    rows = around_centers(100_000, 16, 20, 2)
-    target = (rows[:, 0] > rows[:, 1]).astype(int)
-    fit, query = (
-        json.dumps({"data": rows.tolist(), "target": target.tolist(), "k": 5}).encode(),
-        json.dumps({"data": [(rows[0] + 0.5).tolist()]}).encode(),
-    )
-    rates = []
-    for service in (serving(), serving(PLAIN)):
-        with service as server:
-            rates.append(
-                server.rate(f"/models/{server.json('/classify', fit)['model_id']}/predict", query)
-            )
-    rows, target, folds = rows[:10_000], target[:10_000], np.arange(10_000) % 10
-    with serving() as kindred, peer() as call:
-        options = {"target": 16, "fold_column": 17, "k": ",".join(map(str, range(1, 31)))}
-        ours, answer = kindred.time("/cross-validate", npy(np.c_[rows, target, folds]), **options)
-        theirs, scores = call(grid_search, rows, target, folds)
-    untied = [
-        result for result in answer["results"] if result["k"] % 2 or result["weights"] == "distance"
-    ]
-    equal = sum(
-        abs(result["mean"] - scores[result["k"], result["weights"]]) < 1e-12 for result in untied
-    )
-    table = [
-        (
-            "One-row predictions per second, 100k x 16 model",
-            f"{rates[0]:,.0f}",
-            f"{rates[1]:,.0f}",
-            f"{rates[0] / rates[1]:.1f}",
-        ),
-        (
-            "10 folds, k from 1 to 30, both weightings, 10k x 16",
-            duration(ours),
-            duration(theirs),
-            f"{theirs / ours:.0f}",
-        ),
-    ]
-    show("Predictions and grid search", ["Request", "Kindred", "scikit-learn", "Ratio"], table)
-    print(
-        f"\nScores equal `GridSearchCV`'s for {equal} of the {len(untied)} candidates whose votes cannot tie."
-    )
-
-
 def neighbor_defaults(_: Path) -> None:
     def measure(n: int, width: int) -> tuple[str, ...]:
         rows = around_centers(n, width, 20, 2)
@@ -292,4 +225,4 @@ def neighbor_quality(data: Path) -> None:
         )
 
 
-SUITES = [lof, knn, neighbor_requests, neighbor_defaults, neighbor_quality]
+SUITES = [lof, knn, neighbor_defaults, neighbor_quality]

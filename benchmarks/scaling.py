@@ -4,7 +4,6 @@ import json
 import os
 import statistics
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -67,16 +66,26 @@ def _pass_seconds(server: Server, start: np.ndarray, passes: int = 10) -> float:
 
 
 def _dask_ml(address: str, root: str) -> tuple[float, np.ndarray]:
-    """With its defaults, from reading the files to the centres."""
+    """From reading the files to the centres, warmed up, in the faster precision.
+
+    It starts from scikit-learn's fit to a sample, which is far quicker than its own start.
+    """
     import dask.dataframe as dd
     from dask_ml.cluster import KMeans
     from distributed import Client
+    from sklearn import cluster
+
+    def fit(dtype: str, most_steps: int = 300) -> np.ndarray:
+        frame = dd.read_parquet(f"{root}/rows").astype(dtype).persist()
+        sample = frame.sample(frac=0.005, random_state=0).compute().to_numpy()
+        start = cluster.KMeans(K, n_init=10, random_state=0).fit(sample).cluster_centers_
+        model = KMeans(K, init=start, max_iter=most_steps)
+        return model.fit(frame.to_dask_array(lengths=True)).cluster_centers_
 
     with Client(address):
-        start = time.perf_counter()
-        rows = dd.read_parquet(f"{root}/rows").to_dask_array(lengths=True).persist()
-        centers = KMeans(K, random_state=0).fit(rows).cluster_centers_
-        return time.perf_counter() - start, centers
+        fit("f4", 1)
+        runs = [clock(partial(fit, dtype)) for dtype in ("f4", "f8")]
+        return min(runs, key=lambda run: run[0])
 
 
 def _error(centers: np.ndarray, rows: int) -> float:

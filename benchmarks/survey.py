@@ -1,4 +1,4 @@
-"""Every route, method and format on awkward inputs at three sizes, ranked from the worst ratio up."""
+"""Every route, method and format on awkward inputs at two sizes, ranked from the worst ratio up."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl
 
 import numpy as np
 import polars as pl
@@ -19,15 +18,11 @@ from benchmarks.harness import (
     form,
     geometric_mean,
     npy,
-    peer,
     serving,
-    shape,
     show,
 )
-from benchmarks.kmeans import error_of
 from benchmarks.tables import FORMATS, customers
 
-TINY = 300
 LEARN = ("sklearnex", "sklearn")
 KMEANS = (*LEARN, "bkmeans")
 
@@ -76,6 +71,8 @@ def _cluster(kind: str, k: int, libraries: tuple[str, ...], n: int, **options: A
         job = partial(job, init=options["init"], n_init=1)
     if options.get("algorithm") == "probabilistic":
         job = partial(peers.mixture, rows=rows, k=k)
+    if options.get("algorithm") == "gaussian":
+        job = partial(peers.mixture, rows=rows, k=k, covariances="full")
     if "max_size" in options:
         options["max_size"] = int(options["max_size"] * n / k)
     return Trial("/cluster", (npy(rows),), {"k": k, **options}, libraries, job)
@@ -118,16 +115,49 @@ def _validate(kind: str, classes: int, n: int) -> Trial:
     return Trial("/cross-validate", (body,), options | {"weights": "uniform"}, LEARN, job)
 
 
-def _choose(kind: str, n: int) -> Trial:
+def _choose(kind: str, n: int, path: str = "/choose-k") -> Trial:
+    rows, options = rows_of(kind, n), {"k_max": 12} if path == "/choose-k" else {}
+    return Trial(path, (npy(rows),), options, LEARN, partial(peers.sweep, rows=rows))
+
+
+def _density(kind: str, n: int) -> Trial:
     rows = rows_of(kind, n)
-    return Trial("/choose-k", (npy(rows),), {"k_max": 12}, LEARN, partial(peers.sweep, rows=rows))
+    job = partial(peers.hdbscan, rows=rows)
+    return Trial("/cluster", (npy(rows),), {"algorithm": "density"}, ("fast_hdbscan",), job)
 
 
-def _predict(kind: str, k: int, n: int) -> Trial:
+def _detect(kind: str, n: int) -> Trial:
+    rows = rows_of(kind, n)
+    return Trial("/outliers", (npy(rows),), {}, ("sklearn",), partial(peers.forest, rows=rows))
+
+
+def _similar(kind: str, n: int) -> Trial:
+    rows = rows_of(kind, n)
+    job = partial(peers.search, rows=rows, queries=None, target=None)
+    return Trial("/neighbors", (npy(rows),), {"k": 20}, _searchers(rows), job)
+
+
+def _learned(n: int) -> Trial:
+    table = customers(n, seed=5).drop("customer_id")
+    known, asked = (
+        FORMATS["CSV"](part) for part in (table[n // 5 :], table[: n // 5].drop("plan"))
+    )
+    job = partial(peers.boosting, training=known, queries=asked, target="plan")
+    return Trial(
+        "/classify", form(data=known, queries=asked), {"target": "plan"}, ("lightgbm",), job
+    )
+
+
+def _predict(kind: str, k: int, answer: str, n: int) -> Trial:
     rows = rows_of(kind, max(n, 3 * k))
     fit = npy(rows[: 3 * k]), {"k": k, "init": "random", "max_iter": 1}
     return Trial(
-        "/models/{id}/predict", (npy(rows),), {}, LEARN, partial(peers.assign, rows=rows, k=k), fit
+        "/models/{id}/predict",
+        (npy(rows),),
+        {"format": answer},
+        LEARN,
+        partial(peers.assign, rows=rows, k=k),
+        fit,
     )
 
 
@@ -147,7 +177,7 @@ def _table(make: Callable[[int], pl.DataFrame], saved_as: str, n: int) -> Trial:
 def cases() -> Iterator[tuple[str, Callable[[int], Trial], tuple[int, ...]]]:
     """A name, a trial for any number of rows, and the numbers. The last is 10 times the one before."""
     narrow = ("duplicates", "heavy tails", "no clusters", "sorted", "1 column")
-    usual, wide = (TINY, 20_000, 200_000), (50, 500, 5000)
+    usual, wide = (20_000, 200_000), (500, 5000)
     for kind in narrow:
         yield f"`/cluster`, {kind}", partial(_cluster, kind, 12, KMEANS), usual
     yield "`/cluster`, 4,000 columns", partial(_cluster, "4,000 columns", 12, KMEANS), wide
@@ -170,64 +200,46 @@ def cases() -> Iterator[tuple[str, Callable[[int], Trial], tuple[int, ...]]]:
         )
     yield "`max_size`", partial(_cluster, "sorted", 12, (), max_size=1.05), usual
     for saved_as in ("CSV", "gzipped CSV", "JSON records", "NDJSON", "Parquet", "Arrow", "xlsx"):
-        sizes = (TINY, 5000, 50_000) if saved_as == "xlsx" else usual
+        sizes = (5000, 50_000) if saved_as == "xlsx" else usual
         yield (
             f"`/cluster`, {saved_as}",
             partial(_table, partial(customers, seed=5), saved_as),
             sizes,
         )
-    yield "`/cluster`, 360 categories", partial(_table, _categories, "CSV"), (TINY, 5000, 50_000)
-    for kind, k in (("sorted", 12), ("384 columns", 1000)):
-        yield (
-            f"Predict, {kind}, k={k:,}",
-            partial(_predict, kind, k),
-            (TINY, 20_000, 200_000) if k == 12 else (5000, 50_000),
-        )
+    yield "`/cluster`, 360 categories", partial(_table, _categories, "CSV"), (5000, 50_000)
+    for answer in ("json", "npy", "arrow", "parquet"):
+        yield f"Predict, k=12, to {answer}", partial(_predict, "sorted", 12, answer), usual
+    many = partial(_predict, "384 columns", 1000, "json")
+    yield "Predict, k=1,000, 384 columns", many, (5000, 50_000)
+    gaussian = partial(_cluster, "sorted", 12, ("sklearn",), algorithm="gaussian")
+    yield "`algorithm=gaussian`", gaussian, usual
+    yield "`algorithm=density`", partial(_density, "sorted"), (5000, 50_000)
+    yield "`/cluster`, no k", partial(_choose, "sorted", path="/cluster"), usual
     for kind in ("duplicates", "heavy tails", "no clusters", "1 column", "4,000 columns"):
         yield f"`/choose-k`, {kind}", partial(_choose, kind), usual if kind in narrow else wide
-    near = (TINY, 10_000, 100_000)
+    near = (10_000, 100_000)
     for kind in (*narrow, "4,000 columns"):
         sizes = near if kind in narrow else wide
         yield f"`/outliers`, {kind}", partial(_outliers, kind), sizes
         yield f"`/classify`, {kind}", partial(_classify, kind, 3), sizes
+    for kind in ("no clusters", "24 columns"):
+        yield f"`/outliers` by default, {kind}", partial(_detect, kind), near
+        yield f"`/neighbors`, {kind}", partial(_similar, kind), (5000, 50_000)
+    yield "`/classify` by default, CSV", _learned, near
     for method in ("knn", "ensemble"):
         yield f"`method={method}`", partial(_outliers, "sorted", method=method), near
-    yield "`/classify`, 1,000 classes", partial(_classify, "24 columns", 1000), (TINY, 5000, 50_000)
+    yield "`/classify`, 1,000 classes", partial(_classify, "24 columns", 1000), (5000, 50_000)
     for kind, classes in (("duplicates", 3), ("no clusters", 3), ("24 columns", 1000)):
         name = kind if classes == 3 else "1,000 classes"
-        yield f"`/cross-validate`, {name}", partial(_validate, kind, classes), (TINY, 3000, 30_000)
-
-
-def large_k(_: Path) -> None:
-    """superkmeans runs ten iterations on three tenths of the rows, which the last option repeats."""
-    table = []
-    with serving() as kindred, peer() as call:
-        for n in (5000, 50_000):
-            rows = rows_of("384 columns", n)
-            theirs, centers = call(peers.super_kmeans, rows, 1000)
-            error, like = (
-                error_of(rows, centers),
-                f"init=random&max_iter=10&sample_size={n * 3 // 10}",
-            )
-            for query in ("", "effort=fast", "init=random", like):
-                ours, fit = kindred.time("/cluster", npy(rows), k=1000, **dict(parse_qsl(query)))
-                figures = (
-                    duration(ours),
-                    duration(theirs),
-                    f"{theirs / ours:.2g}",
-                    f"{fit['inertia'] / error - 1:+.1%}",
-                )
-                table.append((shape(rows), f"`{query}`" if query else "None", *figures))
-    header = ["Data", "Options", "Kindred", "superkmeans", "Ratio", "Error against superkmeans'"]
-    show("k=1,000 on wide rows", header, table)
+        yield f"`/cross-validate`, {name}", partial(_validate, kind, classes), (3000, 30_000)
 
 
 def survey(_: Path) -> None:
-    table, by_size = [], {"tiny": [], "middling": [], "large": []}
+    table, by_size = [], {"middling": [], "large": []}
     with serving() as kindred, closing(peers.Peers()) as others:
         for name, make, sizes in cases():
-            cells, times, ratios = [""] * (3 - len(sizes)), [], []
-            for n, size in zip(sizes, list(by_size)[-len(sizes) :], strict=True):
+            cells, times, ratios = [], [], []
+            for n, size in zip(sizes, by_size, strict=True):
                 trial = make(n)
                 times.append(trial.time(kindred))
                 cells.append(duration(times[-1]))
@@ -240,20 +252,20 @@ def survey(_: Path) -> None:
                     )
             growth, best = f"{times[-1] / times[-2]:.1f}", library if ratios else ""
             table.append(
-                (min(ratios[-2:], default=np.inf), name, f"{sizes[-1]:,}", *cells, growth, best)
+                (min(ratios, default=np.inf), name, f"{sizes[-1]:,}", *cells, growth, best)
             )
-    header = ["Case", "Large is", "Tiny", "Middling", "Large", "Growth", "Fastest peer, when large"]
+    header = ["Case", "Large is", "Middling", "Large", "Growth", "Fastest peer, when large"]
     show("Time and **ratio**", header, (row[1:] for row in sorted(table)))
     by_size["all"] = [ratio for ratios in by_size.values() for ratio in ratios]
     rows = (
-        (size, len(ratios), f"{geometric_mean(ratios):.1f}", sum(ratio < 1 for ratio in ratios))
-        for size, ratios in by_size.items()
+        (size, len(each), f"{geometric_mean(each):.1f}", *(sum(np.less(each, x)) for x in (1, 0.8)))
+        for size, each in by_size.items()
     )
     show(
         "In sum",
-        ["Size", "Cases with a peer", "Geometric mean of the ratios", "Slower than the peer"],
+        ["Size", "Cases with a peer", "Geometric mean of the ratios", "Under 1", "Under 0.8"],
         rows,
     )
 
 
-SUITES = (survey, large_k)
+SUITES = (survey,)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.harness import clock, faster_precision
+from benchmarks.large_k import super_kmeans
 
 PATIENCE = 20.0  # seconds
 
@@ -21,17 +22,6 @@ def _from(library: str, module: str) -> Any:
 
 def _best_of(work: Callable[..., Any], *arrays: np.ndarray) -> float:
     return faster_precision(work, *arrays, warm_up=lambda *_: None, hopeless=0.7)[0]
-
-
-def super_kmeans(rows: np.ndarray, k: int) -> tuple[float, np.ndarray]:
-    from superkmeans import SuperKMeans
-
-    def run() -> np.ndarray:
-        model = SuperKMeans(k, rows.shape[1])
-        model.assign(rows, centers := model.train(rows))
-        return centers
-
-    return clock(run)
 
 
 def kmeans(library: str, rows: np.ndarray, k: int, **options: Any) -> float:
@@ -45,12 +35,30 @@ def kmeans(library: str, rows: np.ndarray, k: int, **options: Any) -> float:
     return _best_of(model.fit, rows)
 
 
-def mixture(_: str, rows: np.ndarray, k: int) -> float:
+def mixture(_: str, rows: np.ndarray, k: int, covariances: str = "spherical") -> float:
     from sklearn.mixture import GaussianMixture
 
     return _best_of(
-        GaussianMixture(k, covariance_type="spherical", random_state=0).fit_predict, rows
+        GaussianMixture(k, covariance_type=covariances, random_state=0).fit_predict, rows
     )
+
+
+def hdbscan(_: str, rows: np.ndarray) -> float:
+    from benchmarks.groups import peer_hdbscan
+
+    return clock(lambda: peer_hdbscan(rows))[0]
+
+
+def forest(_: str, rows: np.ndarray) -> float:
+    from benchmarks.outliers import time_forest
+
+    return time_forest(rows)
+
+
+def boosting(_: str, training: bytes, queries: bytes, target: str) -> float:
+    from benchmarks.prediction import peer_lightgbm
+
+    return peer_lightgbm(training, queries, target, True)[0]
 
 
 def assign(library: str, rows: np.ndarray, k: int) -> float:
@@ -126,6 +134,8 @@ def _warm_up(library: str) -> None:
     rows = np.random.default_rng(0).random((200, 4), "f4")
     if library in ("sklearn", "sklearnex", "bkmeans", "superkmeans"):
         kmeans(library, rows, 2)
+    if library == "fast_hdbscan":
+        hdbscan(library, rows)
 
 
 class Peers:

@@ -1,6 +1,7 @@
 """A customer table with ids, categories and gaps, in every format."""
 
 import gzip
+import importlib
 import io
 from collections.abc import Callable
 from pathlib import Path
@@ -61,13 +62,14 @@ FORMATS = {
 }
 
 
-def pipeline(body: bytes, view: str) -> float:
+def pipeline(library: str, body: bytes, view: str) -> float:
     import pandas as pd
-    from sklearn.cluster import KMeans
     from sklearn.compose import make_column_transformer
     from sklearn.impute import SimpleImputer
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+
+    KMeans = importlib.import_module(f"{library}.cluster").KMeans
 
     def run(text: bytes, dtype: str) -> object:
         frame = pd.read_csv(io.BytesIO(text), engine="pyarrow")
@@ -95,8 +97,10 @@ def customer_table(_: Path) -> None:
     for n in (200, 1_000_000):
         body = FORMATS["CSV"](customers(n))
         for view in ("json", "csv"):
-            with peer() as call:
-                theirs = call(pipeline, body, view)
+            with peer() as plain, peer() as intel:
+                theirs = min(
+                    plain(pipeline, "sklearn", body, view), intel(pipeline, "sklearnex", body, view)
+                )
             with serving() as kindred:
                 request = ("/cluster", *form(data=body))
                 kindred.post("/cluster", FORMATS["CSV"](customers(200)), k=8, format=view)
@@ -117,7 +121,14 @@ def customer_table(_: Path) -> None:
             )
     show(
         "A customer CSV, 12 columns, k=8",
-        ["Rows", "To", "Kindred", "pandas and scikit-learn", "Ratio", "Peak memory / file"],
+        [
+            "Rows",
+            "To",
+            "Kindred",
+            "pandas and the faster scikit-learn",
+            "Ratio",
+            "Peak memory / file",
+        ],
         rows,
     )
 

@@ -9,12 +9,12 @@ fit, more kinds of model, and files that hold only what an update added.
 
 import math
 import struct
-import zlib
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import orjson
+from isal.isal_zlib import crc32
 from numpy.typing import NDArray
 
 from app.engine.context import current_context
@@ -47,7 +47,7 @@ def pack(header: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> list[
     ]
     checksum = 0
     for piece in pieces:
-        checksum = zlib.crc32(piece, checksum)
+        checksum = crc32(piece, checksum)
     return [*pieces, checksum.to_bytes(4, "little")]
 
 
@@ -64,7 +64,7 @@ def unpack(content: Piece, copy: bool = True) -> tuple[dict[str, Any], Arrays]:
             f"The model file has format {version}; this Kindred reads up to {VERSION}. Upgrade it.",
         )
     body = memoryview(content)[:-4]
-    if zlib.crc32(body) != int.from_bytes(content[-4:], "little"):
+    if crc32(body) != int.from_bytes(content[-4:], "little"):
         raise damaged("its checksum does not match")
     text = bytes(body[_START.size : _START.size + length])
     current_context().reserve(parsed_bytes(text) + (len(body) if copy else 0))

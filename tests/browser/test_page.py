@@ -199,7 +199,7 @@ def test_a_column_of_dates_can_be_used(page):
     page["#columns-summary"].click()
     page.pick("select[aria-label='Use joined as']", "date")
     run(page)
-    assert "joined\tleft out" not in page.reports("joined\ta date")
+    assert "joined\ta number\tdates, counted in days" in page.reports("clusters")
 
 
 def test_printing_the_page_gives_the_whole_report_and_no_controls(page):

@@ -127,3 +127,18 @@ def test_votes_with_ties_and_left_out_rows(context, seed, k, weights, levels):
         expected,
         atol=1e-12,
     )
+
+
+@given(
+    seed=st.integers(0, 10**6), levels=st.sampled_from([3, 9, 100]), classes=st.sampled_from([0, 4])
+)
+def test_a_grid_votes_as_its_candidates_do_alone(context, seed, levels, classes):
+    rng = np.random.default_rng(seed)
+    index = NeighborIndex(rng.integers(levels, size=(60, 2)).astype(float), "euclidean", context)
+    voter, rows = (
+        Voter(index, Targets(rng.integers(4, size=60).astype(float), classes)),
+        np.arange(60),
+    )
+    grid = [Candidate(k, w) for w in ("uniform", "distance") for k in (1, 2, 3, 5, 8, 9, 4, 20)]
+    alone = np.hstack([voter.predict_left_out(rows, [each], context) for each in grid])
+    assert np.array_equal(voter.predict_left_out(rows, grid, context), alone)

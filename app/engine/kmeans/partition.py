@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -18,12 +19,13 @@ from app.engine.kernels.kmeans.center_layout import (
     move_centers,
     new_layout,
 )
-from app.engine.kernels.kmeans.totals import CANCELLED, describe_clusters, means, recount
+from app.engine.kernels.kmeans.totals import CANCELLED, add_rows, describe_clusters, means, recount
 from app.engine.points import Points
 from app.engine.workers import row_ranges
 
 _NO_TOTALS = np.empty((0, 0))
 _TOTALS_BUDGET = 1 << 22  # values held by the ranges' private totals
+_LARGE_TOTALS, _MOVES_PER_TOTAL = 1 << 15, 8  # values; moves that cost as much as adding up a row
 # Regrouping voids every lower bound, so it is done seldom, and only when they prune little.
 _REGROUP_UNPRUNED = 0.6
 _REGROUP_EVERY = 6  # steps
@@ -89,8 +91,8 @@ class Partition:
         self._peak: Matrix = _NO_TOTALS  # the most that the running totals have held
         self._unpruned = 1.0  # the share of all scores that the last step needed
         self._recent_drift = np.zeros(k)
-        self._steps = 0
-        context.over_rows(lambda *rows: self._assign(_NO_TOTALS, *rows), points.n, self._row_work)
+        self._steps = self._moved = 0
+        context.over_rows(partial(self._assign, _NO_TOTALS), points.n, self._row_work)
 
     @property
     def spherical(self) -> bool:
@@ -116,12 +118,16 @@ class Partition:
         self._peak = np.maximum(self._peak, totals[:, WEIGHT:])
         self._regroup_if_it_pays()
         work = self.points.n * (1 + self._unpruned * self._row_work)
-        moved, scored = map(sum, zip(*self._add_up(self._assign, totals, work), strict=True))
+        if self._moved < _MOVES_PER_TOTAL * len(centers) and totals.size > _LARGE_TOTALS:
+            self._moved, scored = self._assign_then_count(totals, work)
+        else:
+            parts = self._add_up(self._assign, totals, work)
+            self._moved, scored = map(sum, zip(*parts, strict=True))
         self._unpruned = scored / self._bounds.lower.size
         error_cancelled = totals[:, ERROR].sum() < CANCELLED * self._peak[:, ERROR].sum()
         if error_cancelled or (totals[:, WEIGHT] < CANCELLED * self._peak[:, WEIGHT]).any():
             self._totals = None
-        return int(moved)
+        return self._moved
 
     def recount(self) -> Matrix:
         """Replace the running totals with fresh ones."""
@@ -165,6 +171,17 @@ class Partition:
     def _assign(self, totals: Matrix, start: int, stop: int) -> tuple[int, int]:
         data, weights, shadow = self.points.data, self.points.weights, self.points.shadow
         return assign(data, weights, shadow, self._layout, self._bounds, totals, start, stop)
+
+    def _assign_then_count(self, totals: Matrix, work: float) -> tuple[int, int]:
+        """Spare the threads their private totals, which cost more to add up than a few moves."""
+        data, weights, before = self.points.data, self.points.weights, self.labels.copy()
+        parts = self._context.over_rows(
+            partial(self._assign, _NO_TOTALS), len(data), work / len(data)
+        )
+        rows = np.flatnonzero(self.labels != before)
+        for sign, labels in ((-1, before), (1, self.labels)):
+            add_rows(data, rows, sign * weights[rows], self.centers, labels[rows], totals)
+        return int(np.count_nonzero(weights[rows])), sum(scored for _, scored in parts)
 
     def _add_up(
         self, function: Callable[[Matrix, int, int], Value], totals: Matrix, work: float

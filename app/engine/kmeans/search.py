@@ -14,6 +14,8 @@ from app.engine.arrays import Matrix
 from app.engine.context import Context
 from app.engine.kernels.kmeans.descent import Solution, step_work
 from app.engine.kmeans.line import optimum_on_line
+from app.engine.kmeans.local_search import Breathing, search_locally
+from app.engine.kmeans.nearest import nearest_centers
 from app.engine.kmeans.partition import group_means
 from app.engine.kmeans.population import LEAST_GAIN, ChildMaker, Population
 from app.engine.kmeans.searcher import Searcher, lowest
@@ -44,6 +46,9 @@ _FINE_TOL = 1e-6  # members differ by little, so each must be near its optimum t
 
 _STEP_WORK_PER_ROW = 4e4  # times `rows_per_center`, the most that a step on a summary should cost
 _MOST_SHRINKAGE = 10  # even so, a summary keeps one in this many of its rows for each centre
+
+# From these sizes on, the search among nearby clusters is as good, and several times as fast.
+_LOCAL_K, _LOCAL_WIDTH, _LOCAL_PRODUCTS = 200, 48, 1e9
 
 # Rotating costs a product of all rows with all, which pays only for few rows of many columns.
 _ROTATED_WIDTH = 256
@@ -126,12 +131,13 @@ class Effort(NamedTuple):
     search: Callable[[Population, int, float], Solution]
     rows_per_center: int
     least_rows: int
+    breathing: Breathing  # of the search among nearby clusters
 
 
 EFFORTS = {
-    "fast": Effort(_fast, rows_per_center=100, least_rows=4_000),
-    "standard": Effort(_standard, rows_per_center=250, least_rows=16_000),
-    "best": Effort(_best, rows_per_center=500, least_rows=40_000),
+    "fast": Effort(_fast, 100, 4_000, Breathing(1.3, 1.1, 0.03, 10)),
+    "standard": Effort(_standard, 250, 16_000, Breathing(2, 1.2, 0.001, 10)),
+    "best": Effort(_best, 500, 40_000, Breathing(3, 1.15, -np.inf, 60)),
 }
 
 
@@ -139,7 +145,7 @@ def summary_for(
     points: Points, k: int, effort: str, rng: np.random.Generator, context: Context
 ) -> Points:
     """Summarise the points in as many rows as this effort wants and can afford."""
-    _, per_center, least = EFFORTS[effort]
+    _, per_center, least, _ = EFFORTS[effort]
     wanted = max(per_center * k, least)
     affordable = int(per_center * _STEP_WORK_PER_ROW * 1000 / step_work(1000, points.width, k))
     size = max(min(wanted, affordable), per_center * k // _MOST_SHRINKAGE)
@@ -152,6 +158,22 @@ def search(
     """Find centres from which Lloyd's loop on all rows has little left to do."""
     if k == 1:
         return points.data[[points.weights.argmax()]].astype(np.float64)
+    local = None
+    if k >= _LOCAL_K and points.width >= _LOCAL_WIDTH and points.data.size * k >= _LOCAL_PRODUCTS:
+        with context.stage("searching", 0, 0.3 if effort == "best" else 1), context.scope():
+            local = search_locally(points, k, EFFORTS[effort].breathing, rng, context)
+    if local is not None and effort != "best":
+        return local
+    found = _search_summary(points, k, effort, rng, context)
+    if local is None:
+        return found
+    errors = [points.weights @ nearest_centers(points.data, c, context)[1] for c in (local, found)]
+    return local if errors[0] <= errors[1] else found
+
+
+def _search_summary(
+    points: Points, k: int, effort: str, rng: np.random.Generator, context: Context
+) -> Matrix:
     with context.stage("summarising", 0, 0.3):
         summary = summary_for(points, k, effort, rng, context)
     if points.width == 1 and not points.spherical:

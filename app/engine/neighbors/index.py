@@ -12,7 +12,7 @@ from app.engine.context import Context, Value
 from app.engine.kernels.distance.exact import MANHATTAN, METRICS
 from app.engine.kernels.distance.lower_bounds import PACKED_FROM
 from app.engine.kernels.neighbors.listing import nearest_rows
-from app.engine.kernels.neighbors.search import find_neighbors
+from app.engine.kernels.neighbors.search import CELL_PACKET, TREE_PACKET, find_neighbors
 from app.engine.kernels.neighbors.shortlist import Search, either_precision
 from app.engine.kernels.simd.types import LANES
 from app.engine.neighbors.leaves import IndexedRows, index_by_cells, index_by_tree
@@ -106,7 +106,9 @@ class NeighborIndex:
         work = self.query_work + 40 * k
         even_share = max(len(order) / _FEWEST_BLOCKS, _LEAST_BLOCK_WORK / work)
         size = min(_BLOCK_ENTRIES // k, _BLOCK_WORK / work, even_share)
-        size = LANES * math.ceil(max(size, 1) / LANES)
+        packet = TREE_PACKET if indexed.centers is None else CELL_PACKET
+        packet = min(packet, LANES * math.ceil(len(order) / LANES / 2))  # two threads' worth
+        size = packet * math.ceil(max(size, 1) / packet)
 
         def block(start: int) -> Value:
             some = order[start : start + size]

@@ -26,7 +26,7 @@ _PARALLEL_ROWS = 10_000  # a smaller tree is not worth sharing among threads
 # Cells need only be rough, since they decide how long a search takes and never what it finds.
 _SAMPLE_PER_CELL = 12
 _CELL_STEPS = 2
-_RUN_VALUES = 1 << 14  # a run of panels this large stays in the level 2 cache
+_RUN_VALUES = 1 << 12  # a run of panels this large stays in the level 1 cache
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ def index_by_cells(data: Data, distinct: Indices, metric: int, context: Context)
         split_at=np.empty(0, np.float32),
         centers=shadow_of(centers, shadow.origin, shadow.scale, context, packed),
         radii=radii.astype(np.float32),
-        run=_RUN_VALUES // shadow.rows.shape[1] // LANES + 1,
+        run=max(_RUN_VALUES // shadow.rows.shape[1] // LANES, 1),
     )
     return IndexedRows(order, exact, shadow, leaves, centers)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.engine.arrays import Bytes, Data64, Indices, LabelMatrix, Matrix, Vector, Vector32
+from app.engine.arrays import Bytes, Data, Data64, Indices, LabelMatrix, Matrix, Vector, Vector32
 from app.engine.kernels.distance.exact import squared_distance
 from app.engine.kernels.distance.lower_bounds import Shadow, score_four
 from app.engine.kernels.jit import as_index, helper, inline, kernel
@@ -23,7 +23,7 @@ _BLOCK = 64  # rows scored together; more fill the kernel better, but their savi
 
 
 @inline
-def _price(squared: float, mass: float, weight: float, spherical: bool) -> float:
+def price_of(squared: float, mass: float, weight: float, spherical: bool) -> float:
     """Compute the error that a row adds by joining a cluster, or by leaving it.
 
     A row leaves with a negative weight. `mass` is the cluster's weight, or on the sphere the length
@@ -36,13 +36,15 @@ def _price(squared: float, mass: float, weight: float, spherical: bool) -> float
 
 
 @helper
-def _follow(
-    data: Data64, i: int, weight: float, centers: Matrix, masses: Vector, j: int, spherical: bool
+def follow(
+    data: Data, i: int, weight: float, centers: Matrix, masses: Vector, j: int, spherical: bool
 ) -> None:
+    """Move centre j as row i joins it, or with a negative weight leaves it."""
     share = weight / (masses[j] + weight)
     masses[j] += weight
-    for t in range(data.shape[1]):
-        centers[j, t] += share * (data[i, t] - centers[j, t])
+    row, center = data[i], centers[j]
+    for t in range(len(row)):
+        center[t] += share * (row[t] - center[t])
     if spherical:
         masses[j] *= normalize(centers, j, centers)
 
@@ -97,7 +99,7 @@ def _find_movable(
             for group in range(len(sweep.lightest)):
                 if _may_join(bounds, sweep, group, i, weight, saving):
                     squared = squared_distance(data, i, sweep.centers, own)
-                    saved = -_price(squared, mass, -weight, spherical)
+                    saved = -price_of(squared, mass, -weight, spherical)
                     sweep.rows[count], sweep.saving[count] = i, saved / weight * scale * scale
                     count += 1
                     break
@@ -153,13 +155,13 @@ def _move_if_it_pays(
                 continue
             if least < 0:
                 squared = squared_distance(data, i, centers, own)
-                least = -_price(squared, masses[own], -weight, spherical) * (1 - 1e-10)
-            price = _price(squared_distance(data, i, centers, j), masses[j], weight, spherical)
+                least = -price_of(squared, masses[own], -weight, spherical) * (1 - 1e-10)
+            price = price_of(squared_distance(data, i, centers, j), masses[j], weight, spherical)
             if price < least:
                 best, least = j, price
     if best != own:
-        _follow(data, i, -weight, centers, masses, own, spherical)
-        _follow(data, i, weight, centers, masses, best, spherical)
+        follow(data, i, -weight, centers, masses, own, spherical)
+        follow(data, i, weight, centers, masses, best, spherical)
         members[own] -= 1
         members[best] += 1
 

@@ -6,11 +6,12 @@ from app.engine.arrays import Data, Indices, Labels, Matrix, Vector
 from app.engine.kernels.distance.exact import copy_row, squared_distance
 from app.engine.kernels.jit import as_index, inline, kernel
 from app.engine.kernels.kmeans.center_layout import ERROR, MEMBERS, WEIGHT
-from app.engine.kernels.simd.ops import item, load_doubles, splat_double, store, total
-from app.engine.kernels.simd.types import DOUBLE_LANES
+from app.engine.kernels.simd.ops import item, load_doubles, prefetch, splat_double, store, total
+from app.engine.kernels.simd.types import DOUBLE_LANES, LANES
 
 # Running totals are counted afresh once they have lost this share of their size to cancellation.
 CANCELLED = 1e-5
+_AHEAD = 3  # rows
 _NOISE = 1e-26  # a squared shift this small beside the error per row is rounding
 
 
@@ -52,6 +53,24 @@ def recount(
     """Add each of these rows to its cluster's totals."""
     for i in range(start, stop):
         add_row(data, i, item(weights, i), centers, as_index(item(labels, i)), totals)
+
+
+@inline
+def fetch_ahead(data: Data, rows: Indices, at: int) -> None:
+    """Begin to load a row that comes soon after rows[at]."""
+    first = item(rows, min(at + _AHEAD, len(rows) - 1)) * data.shape[1]
+    for t in range(0, data.shape[1], LANES):
+        prefetch(data, first + t)
+
+
+@kernel
+def add_rows(
+    data: Data, rows: Indices, weights: Vector, centers: Matrix, labels: Labels, totals: Matrix
+) -> None:
+    """Add the listed rows to their clusters. The weights and labels are by place in the list."""
+    for at in range(len(rows)):
+        fetch_ahead(data, rows, at)
+        add_row(data, rows[at], weights[at], centers, as_index(labels[at]), totals)
 
 
 @inline

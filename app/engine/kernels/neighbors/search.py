@@ -1,4 +1,4 @@
-"""The exact k nearest neighbours of queries, sixteen at a time.
+"""The exact k nearest neighbours of queries, a packet at a time.
 
 The rows lie in leaves. With few columns the leaves are those of a k-d tree, pruned by their boxes
 (Friedman, Bentley and Finkel 1977). With many they are k-means cells, pruned by their radii (Wang
@@ -11,7 +11,7 @@ import numpy as np
 
 from app.engine.arrays import Bytes, Cube32, Indices, Labels, Matrix32, Vector, Vector32
 from app.engine.kernels.distance.exact import MANHATTAN
-from app.engine.kernels.distance.lower_bounds import Four, Shadow, place, score_four, vacant_panels
+from app.engine.kernels.distance.lower_bounds import Four, Shadow, blank_panels, place, score_four
 from app.engine.kernels.jit import as_index, helper, inline, kernel
 from app.engine.kernels.neighbors.shortlist import (
     OPEN,
@@ -33,6 +33,7 @@ from app.engine.kernels.simd.ops import (
     magnitude,
     maximum,
     multiply_add,
+    prefetch,
     root,
     splat,
     store,
@@ -43,6 +44,8 @@ from app.engine.kernels.simd.types import LANES
 _SPARE_ROOM = 96  # entries in a new shortlist, beyond twice k
 _THINNING_SLACK = 8  # entries beyond one and a half times k, at which a list is thinned
 _ROOM_GROWTH = 4  # after ties overflow a list; steep, since each overflow repeats a search
+# Queries in a packet. Cells are often read whole, so as many share the reading as a mask has bits.
+TREE_PACKET, CELL_PACKET = LANES, 4 * LANES
 _STACK_SIZE = 64  # more than the depth of any tree
 
 
@@ -55,7 +58,7 @@ class Leaves(NamedTuple):
     split_at: Vector32
     centers: Shadow  # of cells
     radii: Vector32
-    run: int  # how many panels stay in the level 2 cache beside a packet of queries
+    run: int  # how many panels stay in the level 1 cache while a packet's queries pass
 
 
 class _Output(NamedTuple):
@@ -138,6 +141,7 @@ def _scan_panels(
 ) -> None:
     query, limits, shadow = lists.query, lists.limits, search.shadow
     first_panel, first_row, stop = leaves.panels[leaf], leaves.rows[leaf], leaves.rows[leaf + 1]
+    stride, fetched = leaves.columns.shape[1], 0
     while lanes:
         a = b = c = d = lowest_bit(lanes)
         lanes &= lanes - 1
@@ -151,6 +155,9 @@ def _scan_panels(
         for panel in range(start, end):
             first = first_row + (panel - first_panel) * LANES
             real = (1 << min(stop - first, LANES)) - 1
+            for _ in range(stride // LANES):  # The next run is fetched a little at a time.
+                prefetch(leaves.columns, (end * stride + fetched) * LANES)
+                fetched += 1
             if a == b:
                 s0 = s1 = s2 = s3 = _four(search, shadow, i0, i0, i0, i0, leaves.columns, panel)[0]
             else:
@@ -199,7 +206,12 @@ def _within_reach_of_box(search: Search, boxes: Cube32, node: int, lists: Shortl
 
 @helper
 def _search_tree(
-    search: Search, leaves: Leaves, lists: Shortlists, done: Labels, stack: Indices, output: _Output
+    search: Search,
+    leaves: Leaves,
+    lists: Shortlists,
+    done: Indices,
+    stack: Indices,
+    output: _Output,
 ) -> None:
     count, depth = len(leaves.rows) - 1, 1
     stack[0] = 1
@@ -221,25 +233,39 @@ def _search_tree(
 
 @helper
 def _search_cells(
-    search: Search, leaves: Leaves, lists: Shortlists, done: Labels, gaps: Vector32, output: _Output
+    search: Search,
+    leaves: Leaves,
+    lists: Shortlists,
+    done: Indices,
+    gaps: Vector32,
+    output: _Output,
 ) -> None:
     """Scan every cell that may hold a neighbour.
 
     The cells whose very centres are within reach come first, which brings the limits down.
     """
     manhattan, count = search.metric == MANHATTAN, len(leaves.radii)
+    packet = len(lists.query)
     for c in range(0, count, 4):
         c1, c2, c3 = min(c + 1, count - 1), min(c + 2, count - 1), min(c + 3, count - 1)
-        four = _four(search, leaves.centers, c, c1, c2, c3, lists.columns, 0)
-        for q in range(4):
-            store(gaps, (c + q) * LANES, four[q] if manhattan else root(maximum(four[q], splat(0))))
+        for panel in range(len(lists.columns)):
+            four = _four(search, leaves.centers, c, c1, c2, c3, lists.columns, panel)
+            for q in range(4):
+                gap = four[q] if manhattan else root(maximum(four[q], splat(0)))
+                store(gaps, (c + q) * packet + panel * LANES, gap)
+    share = splat(1 + (len(search.shadow.origin) + 16) * 2.0**-22)
     for nearest_only in (True, False):
         for cell in range(count):
-            limits = load(lists.limits, 0)
-            reach = limits if manhattan else root(limits)  # NaN, and so no bit, for an idle lane
-            reach = reach + splat(0.0 if nearest_only else item(leaves.radii, cell))
-            share = splat(1 + (len(search.shadow.origin) + 16) * 2.0**-22)
-            wanting = at_most(load(gaps, cell * LANES), reach * share) & ~done[cell]
+            wanting, radius = 0, splat(0.0 if nearest_only else item(leaves.radii, cell))
+            for lane in range(0, packet, LANES):
+                limits = load(lists.limits, lane)
+                reach = (
+                    limits if manhattan else root(limits)
+                )  # NaN, and so no bit, for an idle lane
+                wanting |= (
+                    at_most(load(gaps, cell * packet + lane), (reach + radius) * share) << lane
+                )
+            wanting &= ~done[cell]
             if wanting:
                 _scan_leaf(search, leaves, cell, wanting, lists, output)
                 done[cell] |= wanting
@@ -252,13 +278,13 @@ def _search_packet(
     order: Indices,
     homes: Labels,
     lists: Shortlists,
-    done: Labels,
+    done: Indices,
     stack: Indices,
     gaps: Vector32,
     output: _Output,
 ) -> bool:
-    """Fill the shortlists of up to sixteen queries. False if one of them ran out of room."""
-    for lane in range(LANES):
+    """Fill the shortlists of a packet of queries. False if one of them ran out of room."""
+    for lane in range(len(lists.query)):
         lists.query[lane] = order[min(lane, len(order) - 1)]
         lists.sizes[lane], lists.limits[lane] = 0, OPEN if lane < len(order) else -np.inf
         place(search.shadow.rows, lists.query[lane], lists.columns, lane)
@@ -289,21 +315,23 @@ def find_neighbors(
 
     `homes` is a leaf near each query. Past `most` entries it stops, and the last start is -1.
     """
-    columns, k = vacant_panels(1, search.shadow.rows.shape[1]), search.k
+    most_queries = min(TREE_PACKET if len(leaves.boxes) else CELL_PACKET, len(order))
+    columns = blank_panels(-(-most_queries // LANES), search.shadow.rows.shape[1])
+    k, count = search.k, len(columns) * LANES
     lists = new_shortlists(2 * k + _SPARE_ROOM, columns)
-    done, stack = np.zeros(len(leaves.rows) - 1, np.int32), np.empty(_STACK_SIZE, np.int64)
-    gaps = np.empty((len(leaves.radii) + 4) * LANES, np.float32)
+    done, stack = np.zeros(len(leaves.rows) - 1, np.int64), np.empty(_STACK_SIZE, np.int64)
+    gaps = np.empty((len(leaves.radii) + 4) * count, np.float32)
     starts = np.full(len(order) + 1, -1)
-    size = len(order) * k + LANES * lists.rows.shape[1]
+    size = len(order) * k + lists.rows.size
     rows, distances, used, first = np.empty(size, np.int32), np.empty(size), 0, 0
     while first < len(order) and used <= most and not must_stop(signals):
-        if used + LANES * lists.rows.shape[1] > len(rows):
-            size = 2 * len(rows) + LANES * lists.rows.shape[1]
+        if used + lists.rows.size > len(rows):
+            size = 2 * len(rows) + lists.rows.size
             old_rows, old_distances = rows, distances
             rows, distances = np.empty(size, np.int32), np.empty(size)
             for at in range(used):
                 rows[at], distances[at] = old_rows[at], old_distances[at]
-        packet, output = order[first : first + LANES], _Output(rows, distances, used)
+        packet, output = order[first : first + count], _Output(rows, distances, used)
         if not _search_packet(search, leaves, packet, homes, lists, done, stack, gaps, output):
             lists = new_shortlists(_ROOM_GROWTH * lists.rows.shape[1], columns)
             continue
@@ -312,7 +340,7 @@ def find_neighbors(
                 thin(search, lists, lane)
             starts[first + lane] = used
             used += sort_exactly(search, lists, lane, rows, distances, used)
-        first += LANES
+        first += count
     if first >= len(order):
         starts[-1] = used
     return starts, rows[:used], distances[:used]

@@ -76,26 +76,27 @@ class Search(NamedTuple):
 
 
 class Shortlists(NamedTuple):
-    """For a packet of sixteen queries, a row of each array per query."""
+    """For a packet of queries, a row of each array per query."""
 
     query: Indices
     scores: Matrix32
     rows: LabelMatrix
     sizes: Indices  # -1 after an overflow
     limits: Vector32  # no row with a higher score can be a neighbour
-    columns: Cube32  # the queries as a panel
+    columns: Cube32  # the queries as panels
     exact: Vector  # room for one query's distances
     buckets: Labels
 
 
 @kernel
 def new_shortlists(room: int, columns: Cube32) -> Shortlists:
+    count = len(columns) * LANES
     return Shortlists(
-        np.zeros(LANES, np.int64),
-        np.empty((LANES, room + 2 * LANES), np.float32),
-        np.empty((LANES, room + 2 * LANES), np.int32),
-        np.zeros(LANES, np.int64),
-        np.zeros(LANES, np.float32),
+        np.zeros(count, np.int64),
+        np.empty((count, room + 2 * LANES), np.float32),
+        np.empty((count, room + 2 * LANES), np.int32),
+        np.zeros(count, np.int64),
+        np.zeros(count, np.float32),
         columns,
         np.empty(room + 2 * LANES),
         np.empty(2 * room + 4 * LANES + 2, np.int32),

@@ -43,12 +43,13 @@ def _ties_at_k(
     counts: Vector,
     absent: float,
     k: int,
+    at: int,
+    seen: float,
 ) -> tuple[int, int, float]:
-    """Find where the entries tied at the k-th row start and end, and each such row's vote share."""
-    at, seen = first, item(counts, item(locations, first)) - absent
-    while seen < k and at + 1 < stop:
-        at += 1
-        seen += item(counts, item(locations, at))
+    """Find where the entries tied at the k-th row start and end, and each such row's vote share.
+
+    That row is at entry `at`, up to which there are `seen` rows.
+    """
     last, start, end, before = item(distances, at), at, at + 1, seen
     while start > first and item(distances, start - 1) >= last * (1 - TIED):
         start -= 1
@@ -70,6 +71,13 @@ def _beats(a: int, b: int, tally: Matrix, sizes: Vector) -> bool:
     return bool(sizes[a] > sizes[b] or (sizes[a] == sizes[b] and a < b))
 
 
+@inline
+def _clear(tally: Matrix, is_listed: Mask, voted_for: Indices, count: int) -> None:
+    for place in range(count):
+        c = np.uint64(item(voted_for, place))
+        tally[c, 0], tally[c, 1], is_listed[c] = 0.0, 0.0, False
+
+
 @kernel
 def vote(
     queries: Indices,
@@ -83,29 +91,44 @@ def vote(
     predictions: Matrix,
     probabilities: Cube,
 ) -> None:
-    """Fill predictions[query, candidate] and, unless it is empty, the shares of each class."""
-    regress = len(ballots.class_sizes) == 0
+    """Fill predictions[query, candidate] and, unless it is empty, the shares of each class.
+
+    While k rises under one weighting, each candidate carries on from the tally of the last.
+    """
+    regress, counts = len(ballots.class_sizes) == 0, ballots.counts
     tally = np.zeros((len(ballots.class_weights), 2))  # votes, and votes times distance
-    voted_for, seen = np.empty(len(tally) + 1, np.int64), np.zeros(len(tally), np.bool_)
+    voted_for, is_listed = np.empty(len(tally) + 1, np.int64), np.zeros(len(tally), np.bool_)
+    count, kth, counted, seen, mass = 0, 0, 0, 0.0, 0.0
     for q, query in enumerate(queries):
         first, stop = starts[q], starts[q + 1]
         absent = left_out.rows[query] if len(left_out.rows) else 0.0
-        if absent == ballots.counts[locations[first]]:
+        if absent == counts[locations[first]]:
             first, absent = first + 1, 0.0
+        nearest, last_k, was_weighted = item(distances, first), 0, False
         for candidate in range(len(ks)):
+            k, weighted = item(ks, candidate), by_distance[np.uint64(candidate)]
+            if not (0 < last_k < k and weighted == was_weighted):
+                _clear(tally, is_listed, voted_for, count)
+                count, kth, counted, mass = 0, first, first, 0.0
+                seen = item(counts, item(locations, first)) - absent
+            while seen < k and kth + 1 < stop:
+                kth += 1
+                seen += item(counts, item(locations, kth))
             tied, end, share = _ties_at_k(
-                locations, distances, first, stop, ballots.counts, absent, ks[candidate]
+                locations, distances, first, stop, counts, absent, k, kth, seen
             )
-            nearest, count, mass = item(distances, first), 0, 0.0
-            if by_distance[candidate] and nearest == 0:
+            if share < 1 and tied < counted:  # A chain of near ties reaches back into the tally.
+                _clear(tally, is_listed, voted_for, count)
+                count, counted, mass = 0, first, 0.0
+            if weighted and nearest == 0:
                 end = first + 1  # exact matches decide alone
-            for at in range(first, end):
+            for at in range(counted, end):
                 location, apart = item(locations, at), item(distances, at)
                 weight = share if at >= tied else 1.0
-                if by_distance[candidate] and nearest > 0:
+                if weighted and nearest > 0:
                     weight *= nearest / apart
                 own = absent > 0 and at == first
-                mass += weight * (item(ballots.counts, location) - (absent if own else 0.0))
+                mass += weight * (item(counts, location) - (absent if own else 0.0))
                 first_entry = item(ballots.starts, location)
                 for entry in range(first_entry, item(ballots.starts, location + 1)):
                     c = np.uint64(item(ballots.classes, entry))
@@ -113,11 +136,12 @@ def vote(
                     if own and item(ballots.classes, entry) == left_out.classes[query]:
                         amount -= left_out.amounts[query]
                     voted_for[np.uint64(count)] = c
-                    count += not seen[c]  # lists each class once, without a branch
-                    seen[c] = True
+                    count += not is_listed[c]  # lists each class once, without a branch
+                    is_listed[c] = True
                     votes = weight * amount * ballots.class_weights[c]
                     tally[c, 0] += votes
                     tally[c, 1] += votes * apart
+            counted, last_k, was_weighted = end, k if share == 1 else 0, weighted
             winner, cast = voted_for[0], 0.0
             for place in range(count):
                 rival = item(voted_for, place)
@@ -125,8 +149,6 @@ def vote(
                 if place and _beats(rival, winner, tally, ballots.class_sizes):
                     winner = rival
             predictions[query, candidate] = cast / mass if regress else winner
-            for place in range(count):
+            for place in range(count if len(probabilities) else 0):
                 c = np.uint64(item(voted_for, place))
-                if len(probabilities):
-                    probabilities[query, candidate, c] = tally[c, 0] / cast
-                tally[c, 0], tally[c, 1], seen[c] = 0.0, 0.0, False
+                probabilities[query, candidate, c] = tally[c, 0] / cast

@@ -59,7 +59,7 @@ def _add_products(builder: Any, features: str, sums: Any, a: Any, b: Any) -> Any
 
 @operation
 def packed_dots(_: Any, rows: Any, starts: Any, panels: Any, first: Any, pairs: Any) -> Any:
-    """Multiply the rows at the flat `starts` by the panel at `first`, over an even count of pairs."""
+    """Multiply the rows at the flat `starts` by the panel at `first`, over a multiple of four pairs."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         features, index = context.codegen().magic_tuple()[2], values[4].type
@@ -67,8 +67,8 @@ def packed_dots(_: Any, rows: Any, starts: Any, panels: Any, first: Any, pairs: 
         begins = [builder.gep(flat, [at]) for at in cgutils.unpack_tuple(builder, values[1])]
         flat = context.make_array(panels)(context, builder, values[2]).data
         columns = builder.bitcast(builder.gep(flat, [values[3]]), SINGLES.llvm.as_pointer())
-        # With 32 registers there is room for a second set of sums, which hides their latency.
-        sets = 2 if "+avx512bw" in features else 1
+        # With 32 registers there is room for more sets of sums, which hide their latency.
+        sets = 4 if "+avx512bw" in features else 1
         zero = ir.Constant(INTEGERS, None)
         sums = [[cgutils.alloca_once_value(builder, zero) for _ in range(sets)] for _ in begins]
         with cgutils.for_range_slice(builder, index(0), values[4], index(sets)) as (step, _):

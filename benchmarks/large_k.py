@@ -1,0 +1,58 @@
+"""Many centres in many columns, against superkmeans."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.embeddings import sentences
+from benchmarks.harness import (
+    around_centers,
+    clock,
+    duration,
+    geometric_mean,
+    npy,
+    peer,
+    serving,
+    shape,
+    show,
+)
+from benchmarks.kmeans import error_of
+
+
+def super_kmeans(rows: np.ndarray, k: int) -> tuple[float, np.ndarray]:
+    """The faster of its flat and its hierarchical mode, to centres and labels."""
+    from superkmeans import SuperKMeans
+
+    def run(hierarchical: bool) -> np.ndarray:
+        model = SuperKMeans(k, rows.shape[1], hierarchical=hierarchical)
+        model.assign(rows, centers := model.train(rows))
+        return centers
+
+    return min(clock(lambda: run(False)), clock(lambda: run(True)), key=lambda timed: timed[0])
+
+
+def _cases() -> Iterator[tuple[str, np.ndarray, int]]:
+    """The generated sets played no part in shaping the search."""
+    for n, k in ((30_000, 300), (100_000, 1000), (60_000, 2000)):
+        yield "Sentences", sentences()[:n], k
+    for n, width, k in ((200_000, 128, 1000), (50_000, 256, 2000), (40_000, 768, 500)):
+        yield "Generated", around_centers(n, width, 3 * k, 0.5, 21).astype("f4"), k
+
+
+def large_k(_: Path) -> None:
+    table, ratios = [], {"fast": [], "standard": []}
+    with serving() as kindred, peer() as call:
+        for name, rows, k in _cases():
+            theirs, centers = call(super_kmeans, rows, k)
+            error, cells = error_of(rows, centers), []
+            for effort, found in ratios.items():
+                ours, fit = kindred.time("/cluster", npy(rows), k=k, effort=effort)
+                found.append(theirs / ours)
+                cells.append(f"{found[-1]:.2f}, {fit['inertia'] / error - 1:+.1%}")
+            table.append((f"{name}, {shape(rows)}, k={k:,}", duration(theirs), *cells))
+    table.append(("Geometric mean", "", *(f"{geometric_mean(r):.2f}" for r in ratios.values())))
+    show("Ratio, and error against superkmeans'", ["Data", "superkmeans", *ratios], table)
+
+
+SUITES = (large_k,)

@@ -1,0 +1,82 @@
+"""The search among nearby clusters, against planted clusters and plain sums."""
+
+import numpy as np
+import pytest
+from sklearn.cluster import KMeans
+from sklearn.metrics import adjusted_rand_score, pairwise_distances_argmin
+
+from app.engine.context import Context
+from app.engine.kmeans import local_search
+from app.engine.kmeans.search import EFFORTS
+from app.engine.points import Points
+from app.engine.workers import Workers
+from tests.support import npy
+
+
+def planted(n, width, k, spread, dtype="f8"):
+    rng, truth = np.random.default_rng(k), np.arange(n) % k
+    rows = rng.normal(0, spread, (k, width))[truth] + rng.normal(size=(n, width))
+    return rows.astype(dtype), truth
+
+
+def search(points, k, context, effort="standard", seed=0):
+    rng = np.random.default_rng(seed)
+    return local_search.search_locally(points, k, EFFORTS[effort].breathing, rng, context)
+
+
+@pytest.mark.parametrize(("effort", "least"), [("fast", 0.98), ("standard", 1)])
+@pytest.mark.parametrize(("spread", "scale"), [(1.5, 1), (6, 1), (3, 1e-90), (3, 1e90)])
+def test_planted_clusters_get_their_own_centres(context, effort, least, spread, scale):
+    data, truth = planted(8000, 53, 200, spread)
+    for seed in range(3):
+        centers = search(Points.of(data * scale, context), 200, context, effort, seed) / scale
+        assert adjusted_rand_score(truth, pairwise_distances_argmin(data, centers)) >= least
+
+
+@pytest.mark.parametrize("spherical", [False, True])
+@pytest.mark.parametrize("unit", [1e-15, 1, 1e15])
+def test_means_and_errors_stay_true_through_moves_and_merges(context, spherical, unit):
+    data, rng = planted(3000, 50, 30, 0.5)[0], np.random.default_rng(0)
+    data /= np.linalg.norm(data, axis=1, keepdims=True)
+    weights = rng.integers(0, 4, len(data)) * float(unit)
+    state = local_search._LocalSearch(
+        Points.of(data, context, weights, spherical), data[:10].copy(), context
+    )
+    state.sow(150, rng)
+    state.sweep(at_once=True)
+    before = state.error
+    state.settle(3)
+    assert state.error < 0.99 * before
+    assert state.merge(100)
+    state.settle(2)
+    labels, centers = state.clusters[:2]
+    members = (labels == np.arange(100)[:, None]) * weights
+    sums = members @ data
+    sizes = np.linalg.norm(sums, axis=1) if spherical else members.sum(axis=1)
+    np.testing.assert_allclose(centers, sums / sizes[:, None], atol=1e-10)
+    errors = members @ np.square(data - centers[labels]).sum(axis=1)
+    np.testing.assert_allclose(state.clusters.errors, errors, atol=1e-8 * unit)
+
+
+def test_it_declines_too_few_distinct_rows_and_clusters_too_tight_for_its_scores(context):
+    copies = np.repeat(planted(150, 64, 150, 1)[0], 20, axis=0)
+    for data in (copies, planted(4000, 64, 200, 1000)[0]):
+        assert search(Points.of(data, context), 200, context) is None
+
+
+def test_threads_change_nothing(context):
+    points = Points.of(planted(6000, 64, 50, 0.3, "f4")[0], context)
+    alone, shared = (search(points, 200, Context(Workers(threads))) for threads in (1, 3))
+    assert np.array_equal(alone, shared)
+
+
+def test_a_large_fit_ends_at_a_fixed_point_below_scikit_learns(api):
+    data = planted(12_000, 300, 900, 0.4, "f4")[0]
+    data[7] = 1e6
+    fit = api.ok("/cluster", npy(data), k=300, tol=0)
+    data, labels, centers = data.astype("f8"), np.array(fit["labels"]), np.array(fit["centers"])
+    assert np.array_equal(labels, pairwise_distances_argmin(data, centers))
+    np.testing.assert_allclose(
+        centers, [data[labels == j].mean(axis=0) for j in range(300)], atol=1e-9
+    )
+    assert fit["inertia"] < 0.98 * KMeans(300, random_state=0).fit(data).inertia_
