@@ -1,5 +1,6 @@
 """Every route, method and format on awkward inputs at two sizes, ranked from the worst ratio up."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -254,6 +255,7 @@ def survey(_: Path) -> None:
             table.append(
                 (min(ratios, default=np.inf), name, f"{sizes[-1]:,}", *cells, growth, best)
             )
+            print(*table[-1][1:], sep=" | ", file=sys.stderr)  # The ranked table is minutes away.
     header = ["Case", "Large is", "Middling", "Large", "Growth", "Fastest peer, when large"]
     show("Time and **ratio**", header, (row[1:] for row in sorted(table)))
     by_size["all"] = [ratio for ratios in by_size.values() for ratio in ratios]

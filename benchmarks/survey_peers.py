@@ -132,7 +132,7 @@ def _warm_up(library: str) -> None:
 
     warnings.simplefilter("ignore")
     rows = np.random.default_rng(0).random((200, 4), "f4")
-    if library in ("sklearn", "sklearnex", "bkmeans", "superkmeans"):
+    if library in ("sklearn", "sklearnex", "bkmeans"):
         kmeans(library, rows, 2)
     if library == "fast_hdbscan":
         hdbscan(library, rows)

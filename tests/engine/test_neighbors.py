@@ -142,3 +142,19 @@ def test_a_grid_votes_as_its_candidates_do_alone(context, seed, levels, classes)
     grid = [Candidate(k, w) for w in ("uniform", "distance") for k in (1, 2, 3, 5, 8, 9, 4, 20)]
     alone = np.hstack([voter.predict_left_out(rows, [each], context) for each in grid])
     assert np.array_equal(voter.predict_left_out(rows, grid, context), alone)
+
+
+def test_repeated_queries_get_what_each_gets_alone(context):
+    rng = np.random.default_rng(0)
+    data, queries = np.split(rng.integers(3, size=(150, 2)).astype(float), [100])
+    targets = Targets(rng.integers(3, size=100).astype(float), 3)
+    voter, grid = (
+        Voter(NeighborIndex(data, "euclidean", context), targets),
+        [Candidate(20, "uniform")],
+    )
+    shares, alone = np.zeros((2, 50, 1, 3))
+    winners = voter.predict(queries, grid, context, shares)
+    for at in range(50):
+        one = slice(at, at + 1)
+        assert voter.predict(queries[one], grid, context, alone[one]) == winners[at]
+    assert np.array_equal(shares, alone)

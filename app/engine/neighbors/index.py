@@ -14,7 +14,6 @@ from app.engine.kernels.distance.lower_bounds import PACKED_FROM
 from app.engine.kernels.neighbors.listing import nearest_rows
 from app.engine.kernels.neighbors.search import CELL_PACKET, TREE_PACKET, find_neighbors
 from app.engine.kernels.neighbors.shortlist import Search, either_precision
-from app.engine.kernels.simd.types import LANES
 from app.engine.neighbors.leaves import IndexedRows, index_by_cells, index_by_tree
 from app.engine.points import distinct_rows, shadow_of
 from app.errors import Unusable
@@ -106,8 +105,9 @@ class NeighborIndex:
         work = self.query_work + 40 * k
         even_share = max(len(order) / _FEWEST_BLOCKS, _LEAST_BLOCK_WORK / work)
         size = min(_BLOCK_ENTRIES // k, _BLOCK_WORK / work, even_share)
-        packet = TREE_PACKET if indexed.centers is None else CELL_PACKET
-        packet = min(packet, LANES * math.ceil(len(order) / LANES / 2))  # two threads' worth
+        # A few queries are better shared among threads than kept in one large packet.
+        is_wide = indexed.centers is not None and len(order) >= 2 * CELL_PACKET
+        packet = CELL_PACKET if is_wide else TREE_PACKET
         size = packet * math.ceil(max(size, 1) / packet)
 
         def block(start: int) -> Value:

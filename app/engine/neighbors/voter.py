@@ -10,6 +10,7 @@ from app.engine.arrays import Cube, Data, Indices, LabelMatrix, Matrix, Vector
 from app.engine.context import Context
 from app.engine.kernels.neighbors.vote import Ballots, LeftOut, vote
 from app.engine.neighbors.index import NeighborIndex, Neighbors
+from app.engine.points import distinct_rows
 
 Weighting = Literal["uniform", "distance"]
 Method = Literal["plain", "learned"]
@@ -75,7 +76,17 @@ class Voter:
 
         `shares` is zeros, to be filled with probabilities as (queries, candidates, classes).
         """
-        return self._vote(queries, candidates, _NEW_ROWS, context, shares)
+        if len(queries) <= len(self.index) or self.copies_leave_together:
+            return self._vote(queries, candidates, _NEW_ROWS, context, shares)
+        # Where the rows repeat, so do the queries.
+        copy_of, firsts = distinct_rows(queries, context)
+        some = None if shares is None else context.counted(shares[firsts])
+        predictions = self._vote(
+            context.counted(queries[firsts]), candidates, _NEW_ROWS, context, some
+        )
+        if some is not None:
+            some.take(copy_of, 0, shares, "clip")
+        return predictions[copy_of]
 
     def predict_left_out(
         self,

@@ -176,13 +176,14 @@ def place(rows: Matrix32, row: int, panels: Cube32, slot: int) -> None:
 def fill_panel(rows: Matrix32, starts: Indices, panels: Cube32, panel: int) -> None:
     """Copy the sixteen shadow rows at these flat positions into a panel."""
     stride = rows.shape[1]
+    if stride < LANES:
+        for lane in range(LANES):
+            for t in range(stride):
+                panels[panel, np.uint64(t), lane] = item(rows, starts[lane] + t)
+        return
     for t in range(0, stride, LANES):
-        if stride >= LANES:
-            at = min(t, stride - LANES)
-            turn_square(panels, (panel * stride + at) * LANES, rows, starts, at)
-        else:
-            for lane in range(LANES):
-                place(rows, starts[lane] // stride, panels, panel * LANES + lane)
+        at = min(t, stride - LANES)
+        turn_square(panels, (panel * stride + at) * LANES, rows, starts, at)
 
 
 @inline

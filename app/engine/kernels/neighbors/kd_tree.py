@@ -7,7 +7,7 @@ but the last hold a whole number of panels.
 import numpy as np
 
 from app.engine.arrays import Cube32, Indices, Labels, Matrix32, Vector32
-from app.engine.kernels.distance.lower_bounds import place
+from app.engine.kernels.distance.lower_bounds import fill_panel
 from app.engine.kernels.jit import as_index, helper, kernel
 from app.engine.kernels.simd.ops import item
 from app.engine.kernels.simd.types import LANES
@@ -88,11 +88,13 @@ def fill_leaves(
     stop: int,
 ) -> None:
     """Lay the rows of these leaves into panels and, if there are boxes, bound each leaf."""
-    leaves = len(leaf_rows) - 1
+    leaves, starts = len(leaf_rows) - 1, np.empty(LANES, np.int64)
     for leaf in range(start, stop):
         first, last = leaf_rows[leaf], leaf_rows[leaf + 1]
-        for row in range(first, last):
-            place(rows, row, panels, leaf_panels[leaf] * LANES + row - first)
+        for row in range(first, last, LANES):
+            for lane in range(LANES):  # Spare lanes repeat the last row, and are never offered.
+                starts[lane] = min(row + lane, last - 1) * rows.shape[1]
+            fill_panel(rows, starts, panels, leaf_panels[leaf] + (row - first) // LANES)
         for t in range(boxes.shape[2]):
             low = high = rows[first, t]
             for row in range(first, last):
