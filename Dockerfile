@@ -1,4 +1,4 @@
-FROM python:3.13-slim AS build
+FROM python:3.14-slim AS build
 WORKDIR /source
 COPY requirements/image.txt .
 RUN python -m venv --without-pip /opt/kindred \
@@ -9,7 +9,7 @@ COPY app app
 RUN pip --python /opt/kindred/bin/python install --no-cache-dir --no-deps . \
     && NUMBA_CACHE_DIR=/opt/kindred/kernels /opt/kindred/bin/kindred compile --portable
 
-FROM python:3.13-slim
+FROM python:3.14-slim
 RUN useradd --uid 10001 --no-create-home kindred && install -d -o 10001 -g 10001 /data
 COPY --from=build /opt/kindred /opt/kindred
 ENV PATH=/opt/kindred/bin:$PATH \

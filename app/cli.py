@@ -53,7 +53,7 @@ def main() -> None:
 
 
 # Each command imports what it needs, so that `--help` answers at once.
-def _settings() -> "Settings":
+def _settings() -> Settings:
     from app.settings import Settings
 
     try:

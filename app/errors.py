@@ -2,8 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
-
-from typing_extensions import TypedDict
+from typing import TypedDict
 
 from app.wording import shortened
 

@@ -5,11 +5,12 @@ place. An object nested in the JSON is a `TypedDict`. A field whose default is N
 while it is None, unless it is `ALWAYS_WRITTEN`. A field whose name begins with `_` is never written.
 """
 
+from annotationlib import get_annotations
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, TypeVar, Union, cast, get_args, get_origin
+from typing import Annotated, Any, cast, get_args
 
 import polars as pl
 from numpy.typing import NDArray
@@ -23,7 +24,6 @@ from pydantic import (
 )
 
 ALWAYS_WRITTEN = object()
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _FIRST = ("model_id", "expires_at")  # so that a reader finds them above long lists
 
@@ -36,7 +36,7 @@ class Result:
         return handler.generate_schema(schema_of(cls))
 
 
-def _once_per_class(function: Function) -> Function:
+def _once_per_class[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, cache(function))  # mypy takes a dataclass's type to be unhashable
 
 
@@ -65,7 +65,7 @@ NumbersByRow = Annotated[ByRow, written_as(list[list[float] | None])]
 def _written_fields(kind: type[Result]) -> list[tuple[str, Any, bool]]:
     """List each field's name, type, and whether it is left out while None; the class's own first."""
     declared = {field.name: field for field in fields(kind) if not field.name.startswith("_")}
-    names = [name for base in kind.__mro__ for name in vars(base).get("__annotations__", ())]
+    names = [name for base in kind.__mro__ for name in get_annotations(base)]
     ordered = dict.fromkeys(name for name in (*_FIRST, *names) if name in declared)
     return [
         (field.name, field.type, field.default is None and not _is_always_written(field.type))
@@ -95,7 +95,7 @@ def schema_of(kind: type[Result]) -> type[BaseModel]:
     members: Any = {}
     for name, hint, optional in _members(kind):
         # Kinds of model may use one name for different things.
-        either = hint if members.get(name, (hint,))[0] == hint else Union[members[name][0], hint]  # noqa: UP007
+        either = hint if members.get(name, (hint,))[0] == hint else members[name][0] | hint
         members[name] = either, None if optional else ...
     config = ConfigDict(extra="forbid", protected_namespaces=())
     # A dataclass without a docstring is given its signature as one.
@@ -106,7 +106,7 @@ def schema_of(kind: type[Result]) -> type[BaseModel]:
 def _members(kind: type[Result]) -> list[tuple[str, Any, bool]]:
     members = []
     for name, hint, optional in _written_fields(kind):
-        choices = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+        choices = get_args(hint) if isinstance(hint, UnionType) else (hint,)
         groups = [
             group for choice in choices if choice is not NoneType for group in _groups(choice)
         ]

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.clock import clock
 from benchmarks.harness import (
     around_centers,
-    clock,
     duration,
     faster_precision,
     load,

@@ -16,7 +16,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import consistency
-from benchmarks.harness import Server, around_centers, clock, duration, npy, serving, show
+from benchmarks.clock import clock
+from benchmarks.harness import Server, around_centers, duration, npy, serving, show
 from benchmarks.tables import FORMATS, customers
 
 _CLIENTS = 4
@@ -45,7 +46,7 @@ def fit_until_stopped(server: Server, first_seed: int, most: int) -> Acknowledge
                     fit = client.json(
                         "/classify", rows, k=1, target=",".join(["1.5"] * 1510 + ["7.5"] * 1510)
                     )
-            except (OSError, http.client.HTTPException):
+            except OSError, http.client.HTTPException:
                 break
             if fit["model_id"] is None:
                 break

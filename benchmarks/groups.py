@@ -10,10 +10,10 @@ from statistics import fmean
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
+from benchmarks.clock import clock
 from benchmarks.harness import (
     Server,
     around_centers,
-    clock,
     duration,
     faster_precision,
     npy,
@@ -86,7 +86,7 @@ def shapes(data: Path) -> None:
         "Lumbermark",
         "Right when `high`",
     ]
-    show("Mean adjusted Rand index", header, map(line, scores, scores.values()))
+    show("Mean adjusted Rand index", header, map(line, scores, scores.values(), strict=True))
 
 
 def _steadiness(kindred: Server, file: Path, target: str) -> tuple[bool, float, int]:
@@ -133,7 +133,7 @@ def steadiness(data: Path) -> None:
         "Index against nine tenths",
         "k is 2",
     ]
-    show("Tables without their target", header, map(line, found, found.values()))
+    show("Tables without their target", header, map(line, found, found.values(), strict=True))
 
 
 def timed_hdbscan(rows: np.ndarray) -> tuple[float, np.ndarray]:
@@ -210,7 +210,7 @@ def group_speed(_: Path) -> None:
     }
     with serving() as kindred:
         header = ["Data", "Algorithm", "k", "No options", "k-means with that k", "Times as long"]
-        show("`auto` on a million rows", header, map(measure, cases, cases.values()))
+        show("`auto` on a million rows", header, map(measure, cases, cases.values(), strict=True))
 
 
 SUITES = [shapes, steadiness, group_speed]

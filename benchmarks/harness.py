@@ -1,4 +1,4 @@
-"""Servers, peers and clocks."""
+"""Servers, peers and tables."""
 
 import http.client
 import io
@@ -25,22 +25,10 @@ from urllib.parse import urlencode
 import numpy as np
 import psutil
 
+from benchmarks.clock import clock
+
 KINDRED = [sys.executable, "-c", "from app.cli import main; main()", "serve"]
 PLAIN = [sys.executable, "-m", "uvicorn", "benchmarks.plain_service:app", "--no-access-log"]
-
-
-def clock(work: Callable[[], Any], seconds: float = 0.3, least: int = 3) -> tuple[float, Any]:
-    """The median time of repeated runs, and the last result. Slow work is repeated less."""
-    times: list[float] = []
-    while (
-        not times
-        or (sum(times) < seconds and len(times) < 25)
-        or (len(times) < least and sum(times) < 4)
-    ):
-        start = time.perf_counter()
-        result = work()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times), result
 
 
 def npy(array: np.ndarray) -> bytes:
@@ -83,7 +71,7 @@ class Server:
                 )
                 response = self.connection.getresponse()
                 return response.status, response.read()
-            except (ConnectionError, http.client.HTTPException):  # an idle connection was closed
+            except ConnectionError, http.client.HTTPException:  # an idle connection was closed
                 self.connection.close()
                 if last:
                     raise

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from benchmarks.harness import around_centers, clock, duration, npy, serving, show
+from benchmarks.clock import clock
+from benchmarks.harness import around_centers, duration, npy, serving, show
 
 _RECEIVER = [sys.executable, "-m", "uvicorn", "benchmarks.hosting:receiver", "--lifespan", "off"]
 

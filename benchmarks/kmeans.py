@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.clock import clock
 from benchmarks.harness import (
     PLAIN,
     around_centers,
-    clock,
     duration,
     faster_precision,
     form,

@@ -1,5 +1,7 @@
 """Many centres in many columns, against superkmeans."""
 
+import subprocess
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,28 +10,23 @@ import numpy as np
 from benchmarks.embeddings import sentences
 from benchmarks.harness import (
     around_centers,
-    clock,
     duration,
     geometric_mean,
     npy,
-    peer,
     serving,
     shape,
     show,
 )
 from benchmarks.kmeans import error_of
 
+_IN_ITS_OWN_PYTHON = ("uv", "run", "-q", "--no-project", "-p3.13", "--with=superkmeans==0.2.0")
+
 
 def super_kmeans(rows: np.ndarray, k: int) -> tuple[float, np.ndarray]:
-    """The faster of its flat and its hierarchical mode, to centres and labels."""
-    from superkmeans import SuperKMeans
-
-    def run(hierarchical: bool) -> np.ndarray:
-        model = SuperKMeans(k, rows.shape[1], hierarchical=hierarchical)
-        model.assign(rows, centers := model.train(rows))
-        return centers
-
-    return min(clock(lambda: run(False)), clock(lambda: run(True)), key=lambda timed: timed[0])
+    with tempfile.NamedTemporaryFile(suffix=".npy") as file:
+        np.save(file.name, rows)
+        command = [*_IN_ITS_OWN_PYTHON, "-m", "benchmarks.superkmeans_peer", file.name, str(k)]
+        return float(subprocess.check_output(command)), np.load(file.name)
 
 
 def _cases() -> Iterator[tuple[str, np.ndarray, int]]:
@@ -42,9 +39,9 @@ def _cases() -> Iterator[tuple[str, np.ndarray, int]]:
 
 def large_k(_: Path) -> None:
     table, ratios = [], {"fast": [], "standard": []}
-    with serving() as kindred, peer() as call:
+    with serving() as kindred:
         for name, rows, k in _cases():
-            theirs, centers = call(super_kmeans, rows, k)
+            theirs, centers = super_kmeans(rows, k)
             error, cells = error_of(rows, centers), []
             for effort, found in ratios.items():
                 ours, fit = kindred.time("/cluster", npy(rows), k=k, effort=effort)

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from benchmarks.clock import clock
 from benchmarks.groups import parts
 from benchmarks.harness import (
     Server,
     around_centers,
-    clock,
     duration,
     form,
     geometric_mean,
@@ -141,7 +141,7 @@ def prediction(data: Path) -> None:
     show(
         "Means: Kindred / LightGBM",
         ["Tables", "Accuracy", "Log loss", "r2", "Times faster"],
-        map(line, found, found.values()),
+        map(line, found, found.values(), strict=True),
     )
 
 

@@ -13,11 +13,11 @@ import numpy as np
 import polars as pl
 
 from app.runtime.quota import budget_within
+from benchmarks.clock import clock
 from benchmarks.harness import (
     KINDRED,
     Server,
     capped,
-    clock,
     dask_cluster,
     duration,
     npy,

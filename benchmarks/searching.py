@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.clock import clock
 from benchmarks.embeddings import sentences
 from benchmarks.harness import (
     around_centers,
-    clock,
     duration,
     faster_precision,
     geometric_mean,

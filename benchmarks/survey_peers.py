@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import clock, faster_precision
+from benchmarks.clock import clock
+from benchmarks.harness import faster_precision
 from benchmarks.large_k import super_kmeans
 
 PATIENCE = 20.0  # seconds

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.harness import clock, duration, form, npy, peer, serving, show
+from benchmarks.clock import clock
+from benchmarks.harness import duration, form, npy, peer, serving, show
 
 NUMBERS = ["age", "income", "spend", "visits", "basket", "tenure", "returns", "discount"]
 CATEGORIES = ["region", "plan", "channel"]

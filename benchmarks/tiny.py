@@ -3,7 +3,8 @@
 import json
 from pathlib import Path
 
-from benchmarks.harness import PLAIN, Server, around_centers, clock, duration, serving, show
+from benchmarks.clock import clock
+from benchmarks.harness import PLAIN, Server, around_centers, duration, serving, show
 
 _ROUNDS = 15  # The services take turns, so that both meet the same noise.
 

@@ -37,13 +37,13 @@ class Connection(HttpToolsProtocol):
                 link = transport.get_extra_info("socket")
                 link.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         try:
             self._feed(data)
         except httptools.HttpParserError:
             self._refuse(400, "invalid_http", "The request is not valid HTTP/1.1.")
 
-    def _feed(self, data: bytes) -> None:
+    def _feed(self, data: bytes | memoryview) -> None:
         while data:
             if self._head_bytes is not None:
                 self._head_bytes += len(data)

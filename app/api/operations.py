@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-from app.cached import cached_property
 from app.jobs import routes
 from app.jobs.manager import JobManager
 from app.reports.render import Outcome, Rendered

@@ -15,7 +15,7 @@ from app import __version__
 from app.api.access import Access
 from app.api.problems import SHUTTING_DOWN
 from app.api.telemetry import Telemetry, log, log_fault
-from app.engine.context import Context, Value
+from app.engine.context import Context
 from app.engine.kernels.compiling.loading import WORKER_BYTES, compile_all
 from app.engine.workers import Workers
 from app.errors import NotReady
@@ -131,7 +131,7 @@ class Server:
     def ticket(self, team: str, timeout: float) -> Ticket:
         return Ticket(team, Context(self.workers, timeout))
 
-    async def run_io(self, function: Callable[..., Value], *arguments: Any) -> Value:
+    async def run_io[Value](self, function: Callable[..., Value], *arguments: Any) -> Value:
         """Run brief work that may wait for the store, but never behind a fit."""
         return await asyncio.get_running_loop().run_in_executor(self.io_pool, function, *arguments)
 

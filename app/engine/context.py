@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -16,10 +16,6 @@ from numpy.typing import DTypeLike, NDArray
 from app.engine.arrays import PAUSE, STOP
 from app.engine.workers import WORTH_A_THREAD, Workers, row_ranges
 from app.errors import NotReady, TimedOut, Unusable
-
-Item = TypeVar("Item")
-Value = TypeVar("Value")
-Array = TypeVar("Array", bound=NDArray[Any])
 
 _ITEMS_BETWEEN_CHECKS = 4096
 _WORTH_COUNTING = 1 << 14  # bytes of an array
@@ -132,7 +128,7 @@ class Context:
     def reserved(self) -> int:
         return sum(list(self._reserved.values()))
 
-    def counted(self, array: Array) -> Array:
+    def counted[Array: NDArray[Any]](self, array: Array) -> Array:
         """Count an array for as long as it lives. Until it is written to, it takes no memory."""
         if array.nbytes > _WORTH_COUNTING:
             reserved, key = self._reserved, object()
@@ -159,12 +155,12 @@ class Context:
         finally:
             self._reserved[thread] = before
 
-    def run(self, function: Callable[[], Value]) -> Value:
+    def run[Value](self, function: Callable[[], Value]) -> Value:
         """Do the work on this thread, for which this is then the `current_context`."""
         self._leader = threading.get_ident()
         return self._as_current(function)
 
-    def _as_current(self, function: Callable[[], Value]) -> Value:
+    def _as_current[Value](self, function: Callable[[], Value]) -> Value:
         token = _current.set(self)
         try:
             return function()
@@ -192,14 +188,14 @@ class Context:
         finally:
             self._span, self.stage_name = (low, high), outer
 
-    def steps(self, items: Sequence[Item], name: str) -> Iterator[Item]:
+    def steps[Item](self, items: Sequence[Item], name: str) -> Iterator[Item]:
         """The items, each a stage of its own."""
         for place, item in enumerate(items):
             self.check()
             with self.stage(name, place / len(items), (place + 1) / len(items)), self.scope():
                 yield item
 
-    def checking(self, items: Iterable[Item]) -> Iterator[Item]:
+    def checking[Item](self, items: Iterable[Item]) -> Iterator[Item]:
         """The items, for a loop in Python over very many."""
         remaining = iter(items)
         while some := list(itertools.islice(remaining, _ITEMS_BETWEEN_CHECKS)):
@@ -215,7 +211,7 @@ class Context:
                 f"{self.timeout:g}. Raise it, or run a job with the header `Prefer: respond-async`.",
             )
 
-    def map(
+    def map[Item, Value](
         self,
         function: Callable[[Item], Value],
         items: Sequence[Item],
@@ -258,12 +254,14 @@ class Context:
                 failures.clear()  # or their frames would keep the data alive, in a cycle
         return [results[turn] for turn in range(len(items))]
 
-    def both(self, first: Callable[[], Item], second: Callable[[], Value]) -> tuple[Item, Value]:
+    def both[Item, Value](
+        self, first: Callable[[], Item], second: Callable[[], Value]
+    ) -> tuple[Item, Value]:
         """Do two different things, side by side if a thread is free."""
         results: list[Any] = self.map(lambda work: work(), [first, second])
         return results[0], results[1]
 
-    def over_rows(
+    def over_rows[Value](
         self, function: Callable[[int, int], Value], n: int, work_per_row: float
     ) -> list[Value]:
         """`function(start, stop)` over ranges that depend on the input alone."""

@@ -6,11 +6,11 @@ At each of a column's quantiles, the two shares of rows below it are compared by
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from app.cached import cached_property
 from app.engine.arrays import CountMatrix, Data, Indices, Mask, Matrix, Vector
 from app.engine.context import Context
 from app.engine.kernels.drift import count_up_to
@@ -41,7 +41,7 @@ class Tally:
     n_rows: int
     counts: CountMatrix
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: Tally) -> Tally:
         return Tally(self.n_rows + other.n_rows, self.counts + other.counts)
 
 

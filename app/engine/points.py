@@ -32,7 +32,7 @@ class Points:
     @classmethod
     def of(
         cls, data: Data, context: Context, weights: Vector | None = None, spherical: bool = False
-    ) -> "Points":
+    ) -> Points:
         weights = np.ones(len(data)) if weights is None else weights
         return cls(data, weights, shadow_of(data, *frame_of(data), context), spherical)
 

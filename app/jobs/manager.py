@@ -41,7 +41,7 @@ class RetryKey(NamedTuple):
     fingerprint: str  # of the request that it came with
 
     @classmethod
-    def of(cls, owner: str, key: str, request: Iterable[Piece]) -> "RetryKey":
+    def of(cls, owner: str, key: str, request: Iterable[Piece]) -> RetryKey:
         return cls(_digest([owner.encode(), key.encode()]), _digest(request))
 
 

@@ -1,7 +1,5 @@
 """Models of clusters that are more than their centres."""
 
-from typing import TypeVar
-
 import numpy as np
 
 from app.engine.arrays import Cube, Data, Matrix
@@ -18,10 +16,8 @@ from app.models.clusters import ClusterModel
 from app.models.container import Arrays
 from app.models.parts import COORDINATE, PartReader, require
 
-Soft = TypeVar("Soft", bound=SoftCenters)
 
-
-class _SoftModel(ClusterModel[Soft]):
+class _SoftModel[Soft: SoftCenters](ClusterModel[Soft]):
     extras = (*ClusterModel.extras, "memberships")
 
     def _memberships(self, rows: Data, context: Context) -> Matrix:

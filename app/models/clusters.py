@@ -3,15 +3,15 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Generic, Self
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
 
-from app.cached import cached_property
 from app.engine.arrays import Cube, Data, Indices, Labels, Matrix, Vector
 from app.engine.context import Context
-from app.engine.kmeans.clustering import Clustering, Shape
+from app.engine.kmeans.clustering import Centers, Clustering
 from app.engine.kmeans.nearest import squared_distances
 from app.errors import Unusable, quoted
 from app.limits import check_result
@@ -90,7 +90,7 @@ def _column(rows: ByRow, place: int) -> ByRow:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ClusterModel(Model, Generic[Shape]):
+class ClusterModel[Shape: Centers = Centers](Model):
     """Arrays by cluster stay in the engine's order, which settles ties. Callers see `numbers`."""
 
     extras: ClassVar[tuple[str, ...]] = ("distances", "center_distances")
@@ -114,7 +114,7 @@ class ClusterModel(Model, Generic[Shape]):
         )
 
     @staticmethod
-    def for_alignment(model: Model) -> "AnyClusterModel":
+    def for_alignment(model: Model) -> AnyClusterModel:
         if not isinstance(model, ClusterModel):
             raise Unusable(
                 "invalid_option",

@@ -1,12 +1,12 @@
 """The outlier model of the combined detector, which holds only a sample of its training rows."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field
 
-from app.cached import Lazy, cached_property
 from app.engine.arrays import Indices, Labels, Mask, MaskMatrix, Matrix, Vector
 from app.engine.context import Context
 from app.engine.kernels.distance.rough import MOST_TURNS
@@ -16,6 +16,7 @@ from app.engine.outliers.combined import FAR_GROUPS, NEAR_GROUPS, THRESHOLD, Com
 from app.engine.outliers.frame import Layout
 from app.engine.outliers.rarity import NO_EVIDENCE, rarity_scores
 from app.engine.points import rows_of
+from app.lazy import Lazy
 from app.models.container import Arrays
 from app.models.outliers import OutlierModel
 from app.models.parts import COORDINATE, NO_OTHER_FIELDS, Facts, PartReader, Parts, require

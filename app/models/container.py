@@ -78,6 +78,6 @@ def unpack(content: Piece, copy: bool = True) -> tuple[dict[str, Any], Arrays]:
             view = np.frombuffer(body, dtype, math.prod(shape), at).reshape(shape)
             arrays[name] = view.copy() if copy else view
             at += arrays[name].nbytes
-    except (ValueError, TypeError, KeyError, AttributeError, OverflowError):
+    except ValueError, TypeError, KeyError, AttributeError, OverflowError:
         raise damaged("its header does not describe its contents") from None
     return header, arrays

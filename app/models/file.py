@@ -1,14 +1,14 @@
 """A model as one file: its kind, its plan, and the parts that the kind keeps."""
 
+from annotationlib import get_annotations
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from typing import Annotated, Any, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import numpy as np
 import orjson
 import polars as pl
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from app.engine.context import current_context
 from app.engine.drift import N_EDGES, Usual
@@ -60,7 +60,7 @@ def _contents(model: Model) -> tuple[dict[str, Any], Parts]:
     header = {
         "kind": model.kind,
         "release": model.release,
-        "plan": {name: getattr(plan, name) for name in _Plan.__annotations__},
+        "plan": {name: getattr(plan, name) for name in get_annotations(_Plan)},
         "facts": parts.facts,
         "ids": None,
     }
@@ -99,7 +99,7 @@ def check_model(model: Model) -> None:
     try:
         header = checked_json(_Header, orjson.loads(as_text(found)))
         _build(header, replace(parts, facts=header["facts"]))
-    except (Unreadable, orjson.JSONEncodeError):
+    except Unreadable, orjson.JSONEncodeError:
         raise Unusable(
             "out_of_range",
             "The fit led to values that are too large, or are not numbers, so it gave no model. "

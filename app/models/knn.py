@@ -2,20 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, NotRequired, Self
+from functools import cached_property
+from typing import Annotated, Any, NotRequired, Self, TypedDict
 
 import numpy as np
 import polars as pl
 from pydantic import Field
-from typing_extensions import TypedDict
 
-from app.cached import Lazy, cached_property
 from app.engine.arrays import Data, Indices, Vector
 from app.engine.context import Context, current_context
 from app.engine.learned.choice import Examples, Predictor
 from app.engine.learned.predictor import LearnedPredictor, Rule, learned_candidate
 from app.engine.neighbors.voter import Candidate, PlainPredictor, Voter, Weighting
 from app.errors import Unusable, quoted
+from app.lazy import Lazy
 from app.limits import MAX_NEIGHBORS, check_result
 from app.models.base import Model, NewRows, OutputColumn
 from app.models.knn_prediction import KnnPrediction, Neighbor, TaskAndClasses
@@ -106,7 +106,7 @@ class KnnModel(Model):
         )
 
     @staticmethod
-    def for_classifying(model: Model) -> "KnnModel":
+    def for_classifying(model: Model) -> KnnModel:
         if not isinstance(model, KnnModel):
             raise Unusable(
                 "invalid_option",
@@ -216,7 +216,7 @@ class KnnModel(Model):
             return values
         codes = values.astype(np.int64)
         # A long class is held once here, but is repeated in any column that is made of them.
-        current_context().reserve(self._class_lengths[codes].sum())
+        current_context().reserve(int(self._class_lengths[codes].sum()))
         return list(np.array(self.target.classes, object)[codes].tolist())
 
     @cached_property

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, NotRequired
+from typing import Annotated, NotRequired, TypedDict
 
 import polars as pl
-from typing_extensions import TypedDict
 
 from app.engine.neighbors.voter import Method
 from app.models.base import Legend, Prediction

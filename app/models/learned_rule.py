@@ -1,11 +1,10 @@
 """A learned rule among the parts of a model's file."""
 
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 import numpy as np
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from app.engine.arrays import Indices
 from app.engine.kernels.neighbors.kriging import Covariance

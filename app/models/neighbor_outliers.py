@@ -5,11 +5,11 @@ from typing import Literal, NotRequired, Self, cast
 
 import numpy as np
 
-from app.cached import Lazy
 from app.engine.arrays import Indices, Vector
 from app.engine.context import Context
 from app.engine.outliers.detectors import SAMPLES, Detector, Ensemble, KDistance, Lof
 from app.engine.outliers.lof import Densities
+from app.lazy import Lazy
 from app.limits import MAX_NEIGHBORS
 from app.models.container import Arrays
 from app.models.outliers import OutlierModel

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypedDict
 
 import numpy as np
 import polars as pl
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from app.engine.arrays import Data, Indices
 from app.engine.context import Context, current_context

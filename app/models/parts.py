@@ -3,18 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypedDict
 
 import numpy as np
 import polars as pl
 from numpy.typing import DTypeLike
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
-from typing_extensions import TypedDict
 
 from app.models.container import Arrays, damaged
 from app.results import Array
-
-Checked = TypeVar("Checked")
 
 COORDINATE = 1e141  # a little over the largest value that data may hold
 _FINITE = 1e300
@@ -44,7 +41,7 @@ class Parts:
 _adapter = cache(TypeAdapter[Any])
 
 
-def checked_json(kind: type[Checked], value: object) -> Checked:
+def checked_json[Checked](kind: type[Checked], value: object) -> Checked:
     try:
         checked: Checked = _adapter(kind).validate_python(value)  # type: ignore[arg-type]
     except ValidationError as error:
@@ -64,7 +61,7 @@ class PartReader:
         self._facts, self._unread, self.ids = parts.facts, dict(parts.arrays), parts.ids
         self.sizes = {"1": 1, "2": 2, "4": 4, "d": width}
 
-    def facts(self, kind: type[Checked]) -> Checked:
+    def facts[Checked](self, kind: type[Checked]) -> Checked:
         return checked_json(kind, self._facts)
 
     def has(self, name: str) -> bool:

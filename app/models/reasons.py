@@ -3,10 +3,9 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, NotRequired
+from typing import Annotated, NotRequired, TypedDict
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from app.engine.arrays import Data, Indices, Labels, Matrix, Vector
 from app.engine.context import Context

@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from app.cached import Lazy
 from app.engine.arrays import Data, Indices, Labels
 from app.engine.context import Context, current_context
 from app.engine.learned.choice import Predictor
 from app.engine.neighbors.index import NeighborIndex
 from app.engine.points import taken_rows
 from app.errors import Unusable
+from app.lazy import Lazy
 from app.models.base import NewRows
 from app.models.container import Arrays
 from app.models.parts import COORDINATE, PartReader, require
@@ -60,13 +60,13 @@ class TrainingRows:
     def arrays(self) -> Arrays:
         return {"locations": self.locations, "location_of": self.location_of}
 
-    def extended(self, matrices: Sequence[Data]) -> "TrainingRows":
+    def extended(self, matrices: Sequence[Data]) -> TrainingRows:
         """Add rows, each as a location of its own. The index finds any copies among them."""
         locations = np.concatenate([self.locations, *matrices])
         added = np.arange(len(self.locations), len(locations), dtype=np.int32)
         return TrainingRows(locations, np.concatenate([self.location_of, added]), self.metric)
 
-    def only(self, rows: Indices) -> "TrainingRows":
+    def only(self, rows: Indices) -> TrainingRows:
         """Keep these rows, in this order, and nothing of the others."""
         used, location_of = np.unique(self.location_of[rows], return_inverse=True)
         locations = taken_rows(self.locations, used.astype(np.int64), current_context())

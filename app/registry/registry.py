@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
 
 from app.engine.context import Context
 from app.errors import KindredError, NotFound, NotReady, OutcomeUnknown, Unusable, quoted
@@ -20,8 +19,6 @@ from app.store.changes import Commit, just_deleted
 from app.store.entries import Entry, Piece
 from app.store.names import NameMove
 from app.store.store import Store
-
-Value = TypeVar("Value")
 
 _KEY = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _ANCESTORS_AT_ONCE = 256
@@ -61,7 +58,7 @@ class Registry:
         for key in (entry.id, *entry.names):
             self.lookups.changed(self.owner, key, entry)
 
-    def _persistently(self, attempt: Callable[[], Value]) -> Value:
+    def _persistently[Value](self, attempt: Callable[[], Value]) -> Value:
         started, doubt = time.monotonic(), None
         while True:
             try:

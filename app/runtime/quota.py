@@ -34,9 +34,7 @@ def _groups(controller: str, root: Path, memberships: Path) -> list[Path]:
 
 
 def cpu_quota(root: Path = _CGROUPS, memberships: Path = _MEMBERSHIPS) -> int:
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    cores = os.process_cpu_count() or 1
     for group in _groups("cpu", root, memberships):
         match _numbers(group / "cpu.max", group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us"):
             case [quota, period]:

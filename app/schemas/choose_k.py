@@ -1,10 +1,9 @@
 """POST /choose-k."""
 
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Annotated, Self, TypedDict
 
 from pydantic import Field, model_validator
-from typing_extensions import TypedDict
 
 from app.engine.choose_k.criteria import CRITERIA
 from app.engine.choose_k.open_fit import WITHOUT_START

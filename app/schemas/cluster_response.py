@@ -1,9 +1,7 @@
 """What POST /cluster answers."""
 
 from dataclasses import dataclass
-from typing import Annotated, NotRequired, Self
-
-from typing_extensions import TypedDict
+from typing import Annotated, NotRequired, Self, TypedDict
 
 from app.engine.choose_k.verdict import Confidence, Verdict
 from app.models.clusters import ClusterPrediction, ShownCenters

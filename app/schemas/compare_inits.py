@@ -1,10 +1,9 @@
 """POST /compare-inits."""
 
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Annotated, Self, TypedDict
 
 from pydantic import Field, model_validator
-from typing_extensions import TypedDict
 
 from app.engine.kmeans.starts import STARTS
 from app.results import NumberRows, Numbers, about

@@ -1,10 +1,9 @@
 """POST /cross-validate."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, NotRequired, Self
+from typing import Annotated, Any, NotRequired, Self, TypedDict
 
 from pydantic import Field, model_validator
-from typing_extensions import TypedDict
 
 from app.engine.neighbors.voter import Method
 from app.engine.validation.scores import SCORINGS

@@ -1,9 +1,7 @@
 """What a prediction says of how its rows differ from those of the fit."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
-
-from typing_extensions import TypedDict
+from typing import Annotated, Literal, TypedDict
 
 from app.results import Cell, about
 from app.schemas.common import WithWarnings

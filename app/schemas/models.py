@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypedDict
 
 from pydantic import Field, model_validator
-from typing_extensions import TypedDict
 
 from app.models.base import Legend, Prediction
 from app.models.kinds import KINDS

@@ -1,13 +1,11 @@
 """Checking options, with one short message that never echoes the request."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
 from app.errors import Unusable, did_you_mean, listed, quoted
 from app.schemas.common import Options
-
-Checked = TypeVar("Checked", bound=Options)
 
 # What scikit-learn and pandas call them.
 _OTHER_NAMES = {
@@ -17,7 +15,7 @@ _OTHER_NAMES = {
 }
 
 
-def validate(schema: type[Checked], values: dict[str, Any]) -> Checked:
+def validate[Checked: Options](schema: type[Checked], values: dict[str, Any]) -> Checked:
     if not values.keys() <= schema.__pydantic_fields__.keys():
         raise _unknown(next(name for name in values if name not in schema.model_fields), schema)
     try:

@@ -10,7 +10,7 @@ from app.limits import MAX_NEIGHBORS
 from app.tables.per_row import split_list
 from app.tables.table import LONGEST_WORD
 
-Item = TypeVar("Item")
+Item = TypeVar("Item")  # A `type` statement would give each use a schema of its own in OpenAPI.
 
 
 def _not_boolean(value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 import polars as pl
 
@@ -16,8 +16,6 @@ from app.services.projection import Projection
 from app.tables.preparation.plan import Plan
 from app.tables.row_ids import id_series
 from app.tables.table import RESULT_PREFIX, Table
-
-Response = TypeVar("Response", bound=Result, covariant=True)
 
 
 def columns_of(prediction: Prediction, options: DataOptions) -> dict[str, ByRow]:
@@ -88,7 +86,7 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Answer(Generic[Response]):
+class Answer[Response: Result]:
     result: Response
     table: ResultTable | None = None
     # The rest is for a report.

@@ -1,7 +1,5 @@
 """The steps that every fit shares."""
 
-from typing import TypeVar
-
 from app.engine.arrays import Vector
 from app.engine.context import Context
 from app.engine.points import Points
@@ -20,8 +18,6 @@ from app.tables.preparation.plan import Plan
 from app.tables.preparation.preparer import Preparer
 from app.tables.preparation.recipe import Recipe
 from app.tables.table import Table
-
-Chosen = TypeVar("Chosen", bound=FitOptions)
 
 
 def missing_values_of(options: PreparationOptions) -> tuple[str, ...] | None:
@@ -67,7 +63,7 @@ def recipe_of(
     )
 
 
-def for_queries(options: Chosen) -> Chosen:
+def for_queries[Chosen: FitOptions](options: Chosen) -> Chosen:
     """Leave out the options that describe `data` alone."""
     return options.model_copy(update=dict.fromkeys(("columns", "index", "id_column")))
 

@@ -33,13 +33,13 @@ class Projection:
     centers: Matrix | None = None  # (k, 2)
     segments: Cube | None = None  # (k, 2 ends, 2)
     is_map: bool = False
-    on_map: "Projection | None" = None  # the same rows, where they have more than a location
+    on_map: Projection | None = None  # the same rows, where they have more than a location
 
     @property
-    def views(self) -> list["Projection"]:
+    def views(self) -> list[Projection]:
         return [self] if self.on_map is None else [self.on_map, self]
 
-    def out_of(self, total: int) -> "Projection":
+    def out_of(self, total: int) -> Projection:
         """Say that the rows were themselves a sample of so many."""
         return replace(self, total=total, on_map=self.on_map and self.on_map.out_of(total))
 
@@ -106,7 +106,7 @@ def _column_names(plan: Plan) -> list[str]:
 
 def _as_columns(plan: Plan) -> _Flattening:
     features = [feature for feature in plan.features for _ in range(feature.width)]
-    first, second, *_ = *map(Direction, _column_names(plan), features), Direction("")
+    first, second, *_ = *map(Direction, _column_names(plan), features, strict=True), Direction("")
     padding = (0, 0), (0, 2 - plan.width)
     return lambda rows: np.pad(plan.steps.backward(rows), padding), (first, second)
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from urllib.parse import unquote
 
@@ -11,7 +12,6 @@ import numpy as np
 import polars as pl
 from obstore.exceptions import BaseError
 
-from app.cached import cached_property
 from app.engine.arrays import Indices
 from app.engine.context import Context
 from app.errors import Unreadable, Unusable, quoted
@@ -134,7 +134,7 @@ class Source:
     def row_cells(self) -> int:
         return sum(self.cells[name] for name in self.wanted)
 
-    def between(self, start: int, stop: int) -> "Source":
+    def between(self, start: int, stop: int) -> Source:
         """Narrow to these rows, counted among all."""
         stop = min(stop, self.stop)
         first, last = np.searchsorted(self._first_rows, [start, stop - 1], "right") - 1
@@ -144,7 +144,7 @@ class Source:
     def _first_rows(self) -> Indices:
         return np.array([file.first_row for file in self.files])
 
-    def only(self, positions: Sequence[int]) -> "Source":
+    def only(self, positions: Sequence[int]) -> Source:
         """Narrow to the columns that a result depends on, which every file must have."""
         names = list(self.schema)
         wanted = tuple(names[position] for position in sorted(set(positions)))
@@ -157,7 +157,7 @@ class Source:
                 )
         return replace(self, wanted=wanted)
 
-    def bundles(self, row_cells: int) -> list[list["Source"]]:
+    def bundles(self, row_cells: int) -> list[list[Source]]:
         """Cut the rows into equal parts, in a power of two of bundles.
 
         The cuts depend on the shape of the data alone.
@@ -177,12 +177,12 @@ class Source:
         pieces = (file.read(self.start, self.stop, schema, exact) for file in self.files)
         return pl.concat(pieces).rechunk()
 
-    def table(self) -> "SourceTable":
+    def table(self) -> SourceTable:
         """Read these rows as a table."""
         return SourceTable(self, self.read(), range(self.start, self.stop))
 
     @cached_property
-    def head(self) -> "SourceTable":
+    def head(self) -> SourceTable:
         """Enough rows to find columns by."""
         head = self.between(0, _HEAD_ROWS)
         return SourceTable(head, head.read(exact=False), range(head.n_rows))

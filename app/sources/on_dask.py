@@ -14,7 +14,7 @@ from distributed import Client, KilledWorker
 from threadpoolctl import threadpool_limits
 
 from app import __version__
-from app.engine.context import Context, Value
+from app.engine.context import Context
 from app.engine.kernels.compiling.loading import compile_all
 from app.engine.workers import Workers
 from app.errors import KindredError, NotReady
@@ -36,12 +36,12 @@ def connected(address: str) -> Iterator[Any]:
     """Connect a client for one request. Closing it cancels its tasks and frees its shards."""
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise _unavailable("cannot be reached") from None
     with closing(client):
         try:
             yield client
-        except (CancelledError, OSError):
+        except CancelledError, OSError:
             raise _unavailable("was lost") from None
         except KilledWorker:
             raise _unavailable("lost one worker after another; they may need more memory") from None
@@ -103,7 +103,7 @@ class OnDask:
             worker for thread in threads for worker in sorted(counts) if thread < counts[worker]
         ]
 
-    def map_reduce(
+    def map_reduce[Value](
         self, function: ShardFunction[Value], stage: str, merge: Merge[Value] = add
     ) -> Value:
         job = pickle.dumps((function, merge), _PICKLE_PROTOCOL)

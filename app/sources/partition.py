@@ -26,7 +26,7 @@ class _Step:
     totals: Matrix
     checksums: list[int]  # of each shard's labels
 
-    def __add__(self, later: "_Step") -> "_Step":
+    def __add__(self, later: _Step) -> _Step:
         return _Step(self.totals + later.totals, self.checksums + later.checksums)
 
 

@@ -172,7 +172,7 @@ def _check_is_plain(name: str) -> None:
 
 def _leads_to(folders: list[str], pattern: list[str]) -> bool:
     before_any_depth = takewhile(lambda segment: segment != "**", pattern)
-    return all(map(fnmatchcase, folders, before_any_depth))
+    return all(map(fnmatchcase, folders, before_any_depth, strict=False))
 
 
 def _in_bucket(base: str, pattern: list[str]) -> Iterator[str]:
@@ -201,4 +201,4 @@ def _matches(segments: list[str], pattern: list[str]) -> bool:
         before, after = pattern[:at], pattern[at + 1 :]
         tails = (segments[skip:] for skip in range(at, len(segments) + 1))
         return _matches(segments, before) and any(_matches(tail, after) for tail in tails)
-    return len(segments) >= len(pattern) and all(map(fnmatchcase, segments, pattern))
+    return len(segments) >= len(pattern) and all(map(fnmatchcase, segments, pattern, strict=False))

@@ -121,13 +121,13 @@ class _Extent:
     counts: Vector  # of each category
 
     @classmethod
-    def of(cls, scale: str, columns: Matrix, weights: Vector, counts: Vector) -> "_Extent":
+    def of(cls, scale: str, columns: Matrix, weights: Vector, counts: Vector) -> _Extent:
         weight = float(weights.sum())
         offset, unit = SCALERS[scale](columns, weights if weight else None)
         low = offset - unit if scale == "standard" else offset
         return cls(scale, np.column_stack([low, offset + unit]), weight, counts)
 
-    def __add__(self, other: "_Extent") -> "_Extent":
+    def __add__(self, other: _Extent) -> _Extent:
         if not (self.weight and other.weight):
             return replace(self if self.weight else other, counts=self.counts + other.counts)
         weights = np.repeat([self.weight, other.weight], 2) / 2

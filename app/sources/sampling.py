@@ -27,10 +27,10 @@ class _Rows:
     frame: pl.DataFrame
     numbers: Indices  # among all rows
 
-    def at(self, places: Indices) -> "_Rows":
+    def at(self, places: Indices) -> _Rows:
         return _Rows(self.frame[places], self.numbers[places])
 
-    def __add__(self, later: "_Rows") -> "_Rows":
+    def __add__(self, later: _Rows) -> _Rows:
         return _Rows(pl.concat([self.frame, later.frame]), np.append(self.numbers, later.numbers))
 
 

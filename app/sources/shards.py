@@ -7,7 +7,7 @@ from operator import add
 from typing import Any, Protocol, cast
 
 from app.engine.arrays import Matrix, Vector
-from app.engine.context import Context, Value
+from app.engine.context import Context
 from app.engine.kmeans.partition import Partition
 from app.engine.points import Points
 from app.sources.files import Source, SourceTable
@@ -93,24 +93,24 @@ class Shard:
         return self._partition
 
 
-ShardFunction = Callable[[Shard, Context], Value | None]
-Merge = Callable[[Value, Value], Value]
+type ShardFunction[Value] = Callable[[Shard, Context], Value | None]
+type Merge[Value] = Callable[[Value, Value], Value]
 
 
 class Shards(Protocol):
-    def map_reduce(
+    def map_reduce[Value](
         self, function: ShardFunction[Value], stage: str, merge: Merge[Value] = add
     ) -> Value:
         """Apply `function` to every shard, and merge in order within bundles, then across them."""
 
 
-def merged(results: Sequence[Value | None], merge: Merge[Value]) -> Value | None:
+def merged[Value](results: Sequence[Value | None], merge: Merge[Value]) -> Value | None:
     """Merge in order the results that are not None."""
     present = [result for result in results if result is not None]
     return reduce(merge, present) if present else None
 
 
-def reduce_bundle(
+def reduce_bundle[Value](
     bundle: Sequence[Shard],
     function: ShardFunction[Value],
     merge: Merge[Value],
@@ -143,7 +143,7 @@ class Streamed:
         # The work on a shard reserves what it makes of the rows that were read.
         context.reserve(self._threads * bundles[0][0].nbytes + self._held * bundle_bytes)
 
-    def map_reduce(
+    def map_reduce[Value](
         self, function: ShardFunction[Value], stage: str, merge: Merge[Value] = add
     ) -> Value:
         def run(at: int) -> Value | None:

@@ -57,7 +57,7 @@ class EntryWriter:
                     new.insert(connection)
                 self._database.serialize(connection)  # as late as can be, since replicas wait
                 self._apply(connection, commit, usage)
-        except (sql.exc.IntegrityError, StoreFull):  # as the first attempt's entries would cause
+        except sql.exc.IntegrityError, StoreFull:  # as the first attempt's entries would cause
             with self._database.read() as connection:
                 if not exists(connection, commit.new_entries[0].entry.id):
                     raise

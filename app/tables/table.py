@@ -4,11 +4,11 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import polars as pl
 
-from app.cached import cached_property
 from app.engine.arrays import Data, Indices
 from app.engine.context import current_context
 from app.errors import Unusable, WarningNote, did_you_mean, listed, quoted

@@ -11,7 +11,7 @@ from app.api.execution.work import Work
 from app.api.problems import SHUTTING_DOWN
 from app.api.request.receiving import SMALL_BODY
 from app.api.server import Server
-from app.engine.context import Context, Displaced, Value
+from app.engine.context import Context, Displaced
 from app.errors import KindredError, TooLarge
 from app.reports.render import Rendered
 from app.runtime.ticket import Ticket
@@ -138,7 +138,7 @@ def _leaving_nothing(context: Context, task: Task) -> Rendered:
         raise
 
 
-async def to_its_end(running: Awaitable[Value], context: Context) -> Value:
+async def to_its_end[Value](running: Awaitable[Value], context: Context) -> Value:
     """Wait for work on a thread. At shutdown stop it and still wait, since it may have committed."""
     future = asyncio.ensure_future(running)
     try:

@@ -21,7 +21,7 @@ class RequestInfo:
     logged: bool = True
 
     @staticmethod
-    def of(scope: Scope) -> "RequestInfo":
+    def of(scope: Scope) -> RequestInfo:
         info: RequestInfo = scope["kindred"]
         return info
 

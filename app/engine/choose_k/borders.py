@@ -55,7 +55,14 @@ class Piece:
         a, b = np.divmod(pairs, k)
         inside = _dense_quantiles(self.spacing, labels)
         thinning = _dense_quantiles(self.spacing[rows], numbers) - np.maximum(inside[a], inside[b])
-        found = map(Border, a.tolist(), b.tolist(), np.split(rows, firsts[1:]), thinning.tolist())
+        found = map(
+            Border,
+            a.tolist(),
+            b.tolist(),
+            np.split(rows, firsts[1:]),
+            thinning.tolist(),
+            strict=True,
+        )
         return sorted(found, key=lambda border: border.thinning)
 
     def is_band(self, labels: Labels) -> bool:

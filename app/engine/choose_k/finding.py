@@ -51,7 +51,7 @@ class Finding:
     def wanted_k(self) -> int:
         return self.allowed_k or self.own_k or self.k
 
-    def within(self, k_min: int, k_max: int | None) -> "Finding":
+    def within(self, k_min: int, k_max: int | None) -> Finding:
         own = self.wanted_k
         allowed = min(max(own, k_min), k_max or own + k_min)
         return self if allowed == own else replace(self, own_k=own, allowed_k=allowed)

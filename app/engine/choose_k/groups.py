@@ -161,7 +161,7 @@ def _divide(piece: Piece, parts: Labels, context: Context) -> tuple[Labels, bool
         if groups.max() + 1 >= _CONFIRMED_SHARE * (parts.max() + 1):
             return groups, bool(depth >= DEEP_VALLEY and groups.max() == parts.max())
     groups = piece.joined_below(parts, GAP)
-    return groups, not groups.any() and parts.max() >= _FEW_COMPONENTS
+    return groups, bool(not groups.any() and parts.max() >= _FEW_COMPONENTS)
 
 
 def _gain_over_noise(rows: Matrix, narrow: Matrix, level: Level) -> float:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from app.cached import cached_property
 from app.engine.arrays import Indices, Mask, Matrix, Vector
 from app.engine.context import Context
 from app.engine.kmeans.nearest import squared_distances
@@ -63,11 +63,11 @@ class Sample:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def part(self, places: Indices, context: Context) -> "Sample":
+    def part(self, places: Indices, context: Context) -> Sample:
         points = subset(self.points, places, self.points.weights[places], context)
         return replace(self, points=points, rows=self.rows[places])
 
-    def first(self, count: int, context: Context) -> "Sample":
+    def first(self, count: int, context: Context) -> Sample:
         return self if count >= len(self) else self.part(np.arange(count), context)
 
     def resampled(self, turn: int) -> Indices:
@@ -117,7 +117,8 @@ def _without_copies(rows: Matrix, context: Context) -> Indices:
         return everything
     order = np.argsort(location_of, kind="stable")
     turn = everything - (np.cumsum(counts) - counts)[location_of[order]]
-    return np.sort(order[turn % usual == 0])
+    kept: Indices = order[turn % usual == 0]
+    return np.sort(kept)
 
 
 def _are_discrete(rows: Matrix, categories: Sequence[slice] | None) -> tuple[Mask, Vector]:

@@ -73,7 +73,7 @@ class DensityTree:
         merits = depths * np.maximum(over_sides(self.weights), 0) ** _SIZE_POWER
         return Gaps(order, meetings, depths.min(axis=0), merits.min(axis=0))
 
-    def cut(self, k: int | None, context: Context) -> "Cut":
+    def cut(self, k: int | None, context: Context) -> Cut:
         """Cut at every clear gap, or at the best k - 1. There must be k locations."""
         n = self.weights.sum()
         least = max(_LEAST_SHARE * n, _LEAST_ROWS)
@@ -86,7 +86,7 @@ class DensityTree:
         return Cut(self, gaps, np.sort(np.argsort(-gaps.merits, kind="stable")[: k - 1]))
 
 
-def depth_per_log_distance(growth: Vector, tree: SpanningTree, width: int) -> Vector:
+def depth_per_log_distance(growth: Vector | float, tree: SpanningTree, width: int) -> Vector:
     """Estimate the dimension of rows from their mean `growth`, and allow for what chance does in it."""
     dimension = (1 / np.arange(*tree.ranks)).sum() / np.maximum(growth, 1e-3)
     dimension = np.minimum(dimension, width + 0.5)

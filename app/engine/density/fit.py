@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from app.cached import Lazy
 from app.engine.arrays import Data, Indices, Labels, Mask, Vector
 from app.engine.context import Context
 from app.engine.density.cutting import Cut, DensityTree
@@ -13,6 +12,7 @@ from app.engine.kmeans.lloyd import too_few_rows
 from app.engine.kmeans.partition import distances_to_own
 from app.engine.neighbors.index import NeighborIndex, Neighbors
 from app.engine.points import Points, canonical_keys, count_distinct, taken_rows
+from app.lazy import Lazy
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ rest of the data searched.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from app.cached import cached_property
 from app.engine.arrays import LabelMatrix, Matrix, Vector
 from app.engine.context import Context
 from app.engine.kernels.density.boruvka import (

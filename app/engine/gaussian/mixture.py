@@ -1,11 +1,11 @@
 """A mixture of Gaussians with full covariances, and a step of EM (Dempster, Laird and Rubin 1977)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from app.cached import cached_property
 from app.engine.arrays import Cube, Data, Indices, Labels, Mask, Matrix, Vector
 from app.engine.context import Context
 from app.engine.kernels.gaussian import NEGLIGIBLE_LOG, Components, gaussian_labels, gaussian_sums
@@ -56,10 +56,10 @@ class Moments:
     def __len__(self) -> int:
         return len(self.sizes)
 
-    def __getitem__(self, some: Indices | Mask) -> "Moments":
+    def __getitem__(self, some: Indices | Mask) -> Moments:
         return Moments(self.sizes[some], self.means[some], self.covariances[some])
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         """Pool each component's rows with those of its counterpart."""
         sizes, gaps = self.sizes + other.sizes, other.means - self.means
         share = (other.sizes / sizes)[:, None, None]
@@ -76,11 +76,11 @@ class Moments:
     def common_variance(self) -> float:
         return float(np.average(self.spreads, weights=self.sizes) / self.means.shape[1])
 
-    def made_alike(self) -> "Moments":
+    def made_alike(self) -> Moments:
         round_one = self.common_variance * np.eye(self.means.shape[1])
         return Moments(self.sizes, self.means, np.broadcast_to(round_one, self.covariances.shape))
 
-    def mixture(self, smoothing: Smoothing) -> "Mixture":
+    def mixture(self, smoothing: Smoothing) -> Mixture:
         factors = np.linalg.cholesky(smoothing.added(self.sizes, self.covariances))
         # Columns may be in very different units, which would mislead the solver's pivoting.
         deviations = np.abs(factors).max(axis=2, keepdims=True)

@@ -2,7 +2,7 @@
 
 import importlib
 from collections.abc import Callable
-from typing import Any, TypeVar, cast, get_type_hints
+from typing import Any, cast, get_type_hints
 
 import numba
 import numpy as np
@@ -10,7 +10,6 @@ from numba import types
 
 importlib.import_module("app.engine.kernels.compiling.target")  # Numba reads its CPU only once.
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 as_index = cast(Callable[[Any], int], np.int64)  # one integer type means one build of a helper
 
@@ -19,19 +18,19 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wra
 KERNELS: list[Any] = []
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Make a kernel: compiled ahead of use, cached on disk, and called from Python or a kernel."""
     dispatcher = numba.njit(_nrt=True, **_OPTIONS)(function)
     KERNELS.append(dispatcher)
     return cast(Function, dispatcher)
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """Make a part of a kernel. It cannot allocate, which spares it all reference counting."""
     return cast(Function, numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Make a helper that is always inlined, for an innermost loop."""
     options = {"_nrt": False, "no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
     return cast(Function, numba.njit(**options)(function))
@@ -58,6 +57,6 @@ def _numba_types(hint: Any) -> tuple[Any, ...]:
     )
 
 
-def with_numpy(allocator: Function) -> Function:
+def with_numpy[Function: Callable[..., Any]](allocator: Function) -> Function:
     """Run a kernel by NumPy, whose large arrays get huge pages and fill several times faster."""
     return cast(Function, allocator.py_func)  # type: ignore[attr-defined]

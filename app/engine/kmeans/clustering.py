@@ -1,10 +1,8 @@
 """What a clustering is asked to do, and what it gives."""
 
 from dataclasses import dataclass, field
-from typing import Generic
 
 import numpy as np
-from typing_extensions import TypeVar
 
 from app.engine.arrays import Data, Labels, Matrix, Vector
 from app.engine.context import Context
@@ -28,9 +26,6 @@ class Centers:
         return nearest_centers(data, self.centers, context)
 
 
-Shape = TypeVar("Shape", bound=Centers, default=Centers, covariant=True)
-
-
 @dataclass(frozen=True)
 class FitSettings:
     start: str | Matrix = "auto"  # a name, or the centres themselves
@@ -44,7 +39,7 @@ class FitSettings:
 
 
 @dataclass(frozen=True)
-class Clustering(Generic[Shape]):
+class Clustering[Shape: Centers = Centers]:
     shape: Shape
     labels: Labels
     spread: Spread
@@ -53,7 +48,7 @@ class Clustering(Generic[Shape]):
     objective: float  # what the algorithm minimises
 
     @staticmethod
-    def of_labels(points: Points, labels: Labels, near: Matrix, context: Context) -> "Clustering":
+    def of_labels(points: Points, labels: Labels, near: Matrix, context: Context) -> Clustering:
         """Describe labelled rows by their means. A cluster with no rows keeps its place in `near`."""
         centers = group_means(points, labels, len(near), near)[0]
         squared = distances_to_own(points.data, centers, labels, context)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from app.engine.arrays import Data, Indices, Labels, Matrix, Vector
-from app.engine.context import Context, Value
+from app.engine.context import Context
 from app.engine.kernels.distance.exact import own_distances
 from app.engine.kernels.jit import with_numpy
 from app.engine.kernels.kmeans.assign import assign, new_bounds
@@ -45,12 +45,12 @@ class Spread:
     squared_radius: Vector
 
     @classmethod
-    def of(cls, labels: Labels, squared: Vector, weights: Vector, k: int) -> "Spread":
+    def of(cls, labels: Labels, squared: Vector, weights: Vector, k: int) -> Spread:
         sizes, first, farthest, *sums = describe_clusters(labels, squared, weights, k)
         radii = np.where(farthest >= 0, squared[farthest], 0.0)
         return cls(squared, sizes, first, farthest, sums[0], sums[1], sums[2], radii)
 
-    def __add__(self, later: "Spread") -> "Spread":
+    def __add__(self, later: Spread) -> Spread:
         """Combine these rows with those of `later`, which follow them. Nothing by row is kept."""
         before = self.sizes.sum()
         farther = (later.squared_radius > self.squared_radius) | (self.weight == 0)
@@ -183,7 +183,7 @@ class Partition:
             add_rows(data, rows, sign * weights[rows], self.centers, labels[rows], totals)
         return int(np.count_nonzero(weights[rows])), sum(scored for _, scored in parts)
 
-    def _add_up(
+    def _add_up[Value](
         self, function: Callable[[Matrix, int, int], Value], totals: Matrix, work: float
     ) -> list[Value]:
         def privately(rows: tuple[int, int]) -> tuple[Matrix, Value]:

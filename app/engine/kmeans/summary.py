@@ -43,7 +43,7 @@ class Sieve:
     per_cluster: Vector
 
     @classmethod
-    def of(cls, centers: Matrix, spread: Spread, size: int) -> "Sieve":
+    def of(cls, centers: Matrix, spread: Spread, size: int) -> Sieve:
         """Make a sieve that keeps about `size` of the rows that `spread` describes."""
         error, occupied = spread.error.sum(), spread.weight > 0
         per_cluster = np.full(len(centers), _BY_WEIGHT * size / spread.weight.sum())

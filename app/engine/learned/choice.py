@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from app.engine.neighbors.voter import Candidate, PlainPredictor, Targets, Voter
 from app.engine.points import taken_rows
 
 Predictor = PlainPredictor | LearnedPredictor
-Kind = TypeVar("Kind", bound=Predictor, covariant=True)
 
 _LEAST_ROWS, _LEAST_PER_CLASS = (
     30,
@@ -28,7 +26,7 @@ _CLEARLY = 2.5
 
 
 @dataclass(frozen=True)
-class Fitted(Generic[Kind]):
+class Fitted[Kind: Predictor]:
     predictor: Kind
     rows: Indices  # that were held out
     predictions: Vector  # for them
@@ -43,11 +41,11 @@ class Examples:
     metric: str
     columns: Columns
 
-    def of_rows(self, rows: Indices, context: Context) -> "Examples":
+    def of_rows(self, rows: Indices, context: Context) -> Examples:
         data = taken_rows(self.data, rows, context)
         return Examples(data, self.targets.of(rows), self.metric, self.columns)
 
-    def of_columns(self, columns: Indices, context: Context) -> "Examples":
+    def of_columns(self, columns: Indices, context: Context) -> Examples:
         data = context.counted(self.data.take(columns, axis=1))
         return Examples(data, self.targets, self.metric, self.columns.only(columns))
 

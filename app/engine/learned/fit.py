@@ -43,13 +43,13 @@ class Columns:
     ranks: Indices  # by name
 
     @classmethod
-    def of(cls, ranks: Indices, categories: Sequence[slice], has_one_unit: bool) -> "Columns":
+    def of(cls, ranks: Indices, categories: Sequence[slice], has_one_unit: bool) -> Columns:
         kinds = np.arange(len(ranks))
         for span in categories:
             kinds[span] = span.start
         return cls(kinds, has_one_unit, ranks)
 
-    def only(self, columns: Indices) -> "Columns":
+    def only(self, columns: Indices) -> Columns:
         kinds, ranks = (
             np.unique(each[columns], return_inverse=True)[1] for each in (self.kinds, self.ranks)
         )
@@ -183,7 +183,8 @@ def _first_heights(positions: Matrix32, scale: Matrix, effects: Vector | None) -
 def _centered(sample: Sample, trend: Matrix, rng: np.random.Generator) -> tuple[Matrix32, Matrix32]:
     """Give the outcomes and the trend as the learner takes them. Random signs stand for many classes."""
     n_classes = sample.targets.n_classes
-    codes = rng.choice([-1.0, 1.0], (n_classes, _CODE_SIZE)) if n_classes > _CODE_SIZE else None
+    signs = np.array([-1.0, 1.0], np.float64)
+    codes = rng.choice(signs, (n_classes, _CODE_SIZE)) if n_classes > _CODE_SIZE else None
     outcomes = sample.outcomes(codes)
     if codes is not None and trend.size:
         trend = trend @ codes

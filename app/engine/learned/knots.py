@@ -21,7 +21,7 @@ class Knots:
     def positions(self, data: Data) -> Matrix32:
         return find_positions(data, self.values, self.counts)
 
-    def only(self, columns: Indices) -> "Knots":
+    def only(self, columns: Indices) -> Knots:
         return Knots(self.values[columns], self.counts[columns])
 
     def are_exceeded(self, data: Data) -> bool:

@@ -7,10 +7,10 @@ more so the fewer rows there are. The rates were set on 38 tables, and matter li
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from app.cached import cached_property
 from app.engine.arrays import Indices, Labels, Mask, Matrix, Matrix32, Vector
 from app.engine.context import Context
 from app.engine.kernels.neighbors.curves import along_curves, gradient_by_height, mix

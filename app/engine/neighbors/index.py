@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from app.cached import cached_property
 from app.engine.arrays import Data, Indices, LabelMatrix, Labels, Matrix, Vector
-from app.engine.context import Context, Value
+from app.engine.context import Context
 from app.engine.kernels.distance.exact import MANHATTAN, METRICS
 from app.engine.kernels.distance.lower_bounds import PACKED_FROM
 from app.engine.kernels.neighbors.listing import nearest_rows
@@ -77,7 +77,7 @@ class NeighborIndex:
         n, width = self.locations.shape
         return 200 if width <= TREE_WIDTH else 200 + math.sqrt(n) * width / 20
 
-    def search(
+    def search[Value](
         self, queries: Data | None, k: int, context: Context, use: Callable[[Neighbors], Value]
     ) -> list[Value]:
         """Find each query's k nearest locations, and return `use` of each block of them.

@@ -30,7 +30,7 @@ class Targets:
     n_classes: int  # 0 for regression
     balanced: bool = False
 
-    def of(self, rows: Indices | slice) -> "Targets":
+    def of(self, rows: Indices | slice) -> Targets:
         return Targets(self.values[rows], self.n_classes, self.balanced)
 
 

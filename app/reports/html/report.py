@@ -22,7 +22,7 @@ class Figure:
     share: float | None = None
 
     @classmethod
-    def of(cls, value: float | None) -> "Figure":
+    def of(cls, value: float | None) -> Figure:
         return cls(amount(value))
 
 
@@ -50,7 +50,7 @@ class Listing:
         """Whether a phone shows each row's cells under each other."""
         return self.has_prose or len(self.header) > _MOST_SIDE_BY_SIDE
 
-    def parted(self, total: int) -> tuple[list["Listing"], list["Listing"]]:
+    def parted(self, total: int) -> tuple[list[Listing], list[Listing]]:
         """Give what goes above the charts and what goes below, where `total` rows could be listed."""
         if len(self.rows) <= _LEADING_ROWS + _LEADING_ROWS // 2:
             return [self] if self.rows else [], []

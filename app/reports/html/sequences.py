@@ -36,7 +36,7 @@ def find_sequences(means: Mapping[str, Vector]) -> list[list[str]]:
             if pattern.count("#") == 1 and "@" not in pattern:
                 numbers = [int(_NUMBER.findall(name)[0]) for name in names]
                 # A day may run from 6 to 5, which takes one step down in a full circle.
-                if sum(map(operator.gt, numbers, numbers[1:] + numbers[:1])) > 1:
+                if sum(map(operator.gt, numbers, numbers[1:] + numbers[:1], strict=True)) > 1:
                     names.sort(key=lambda name: int(_NUMBER.findall(name)[0]))
             if _OF_TIME.search(pattern) or _is_smooth(np.array([means[name] for name in names])):
                 found.append(names)

@@ -57,7 +57,7 @@ class TrainingSet:
     dropped: list[str] | None = None  # the columns that `reduce` took out
 
     @classmethod
-    def of(cls, preparer: Preparer, target: Target) -> "TrainingSet":
+    def of(cls, preparer: Preparer, target: Target) -> TrainingSet:
         """Train on every row that has a target."""
         labelled = ~np.isnan(target.values)
         prepared = preparer.prepare(None if labelled.all() else np.flatnonzero(labelled))
@@ -96,7 +96,7 @@ class TrainingSet:
         )
         return dict(attributes[place] for place in kept)
 
-    def reduced(self, recipe: Recipe, judge: Method, seed: int, context: Context) -> "TrainingSet":
+    def reduced(self, recipe: Recipe, judge: Method, seed: int, context: Context) -> TrainingSet:
         """Prepare the table again, without the attributes that do not help."""
         useful, plan = self.useful_attributes(judge, seed, context), self.prepared.plan
         dropped = [name for names in plan.attributes if names not in useful for name in names]

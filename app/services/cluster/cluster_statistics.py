@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from operator import add
 
 import numpy as np
 
-from app.cached import cached_property
 from app.engine.arrays import Cube, Indices, Labels, Matrix, Vector
 from app.engine.context import Context
 from app.engine.kernels.moments import (
@@ -72,7 +72,7 @@ class ClusterStatistics:
     sizes: Indices
     weights: Vector
 
-    def __add__(self, later: "ClusterStatistics") -> "ClusterStatistics":
+    def __add__(self, later: ClusterStatistics) -> ClusterStatistics:
         a, b = self.moments, later.moments
         moments = a + b
         share = b[..., WEIGHT] / np.where(moments[..., WEIGHT] > 0, moments[..., WEIGHT], 1)
@@ -81,7 +81,7 @@ class ClusterStatistics:
         moments[..., SCATTER] += gap * gap * share * a[..., WEIGHT]
         moments[..., LEAST] = np.fmin(a[..., LEAST], b[..., LEAST])
         moments[..., MOST] = np.fmax(a[..., MOST], b[..., MOST])
-        by_level = list(map(add, self.level_weights, later.level_weights))
+        by_level = list(map(add, self.level_weights, later.level_weights, strict=True))
         sizes, weights = self.sizes + later.sizes, self.weights + later.weights
         return ClusterStatistics(moments, by_level, sizes, weights)
 

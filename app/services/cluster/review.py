@@ -41,8 +41,10 @@ class Findings:
     overlap: SparseCounts | None = None  # with the clusters of the earlier model
     groups: Counts | None = None  # with the known groups
 
-    def __add__(self, later: "Findings") -> "Findings":
-        return Findings(*map(_sum_of_present, vars(self).values(), vars(later).values()))
+    def __add__(self, later: Findings) -> Findings:
+        return Findings(
+            *map(_sum_of_present, vars(self).values(), vars(later).values(), strict=True)
+        )
 
 
 def _sum_of_present(first: Any, later: Any) -> Any:

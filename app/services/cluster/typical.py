@@ -51,8 +51,8 @@ class TypicalRows:
         places = nearest_members(labels, squared, k, _COUNT).tolist()
         return cls([[near(place) for place in some if place >= 0] for some in places])
 
-    def __add__(self, later: "TypicalRows") -> "TypicalRows":
-        pooled = map(add, self.nearest, later.nearest)
+    def __add__(self, later: TypicalRows) -> TypicalRows:
+        pooled = map(add, self.nearest, later.nearest, strict=True)
         return TypicalRows([sorted(rows, key=itemgetter(0))[:_COUNT] for rows in pooled])
 
     def __getitem__(self, cluster: int) -> list[TypicalRow]:

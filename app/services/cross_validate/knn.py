@@ -141,7 +141,6 @@ def _left_out_baseline(folds: Folds, values: Vector, classes: list[Any] | None) 
         sizes = np.bincount(values.astype(np.int64))
         leaders = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_LEADERS])
         left = [sizes[leader] - np.bincount(folds.of_row, values == leader) for leader in leaders]
-        guesses = leaders[np.argmax(left, axis=0)]
-    else:
-        guesses = (values.sum() - np.bincount(folds.of_row, values)) / (len(values) - folds.sizes)
-    return np.asarray(guesses[folds.of_row], np.float64)
+        return np.asarray(leaders[np.argmax(left, axis=0)][folds.of_row], np.float64)
+    means = (values.sum() - np.bincount(folds.of_row, values)) / (len(values) - folds.sizes)
+    return np.asarray(means[folds.of_row], np.float64)

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,8 +16,6 @@ from app.models.base import Model
 from app.schemas.cross_validate import Confusion, Estimate, FinalTest, Trial, Validation
 from app.services.answer import HeldOut
 from app.services.cross_validate.folds import Splits
-
-Value = TypeVar("Value")
 
 # From this size of matrix up, one fold can use all threads, in less memory than several side by side.
 _LARGE = 2_000_000
@@ -121,7 +118,7 @@ def _trial(
     return Trial(k=k, weights=weights, mean=mean, std=std, scores=scores, method=method)
 
 
-def for_each_fold(
+def for_each_fold[Value](
     folds: Folds,
     run: Callable[[Indices, Indices], Value],
     cells: int,

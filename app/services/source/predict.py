@@ -35,7 +35,7 @@ class _Totals:
     total: float = 0.0  # of the column whose mean is given
     summed_rows: int = 0
 
-    def __add__(self, later: "_Totals") -> "_Totals":
+    def __add__(self, later: _Totals) -> _Totals:
         return _Totals(
             self.issues + later.issues,
             self.tally and later.tally and self.tally + later.tally,

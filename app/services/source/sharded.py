@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from app.cached import cached_property
 from app.engine.context import Context
 from app.engine.kmeans.clustering import FitSettings
 from app.engine.kmeans.fit import fit_kmeans

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property, wraps
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
-from app.cached import Value, cached_property
 from app.engine.arrays import Data, Vector
 from app.engine.context import current_context
 from app.errors import Unusable, quoted
@@ -49,12 +49,16 @@ class Notation:
     real_words: Collection[str] | None = None  # keys that are values even if they look like gaps
 
 
-class _Step(cached_property[Value]):
+class _Step[Value](cached_property[Value]):
     """A finding about a column. Work can stop before each, so no loop over columns has to see to it."""
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Value:
-        current_context().check()
-        return super().__get__(instance, owner)
+    def __init__(self, find: Callable[[Any], Value]) -> None:
+        @wraps(find)
+        def checked(cells: Cells) -> Value:
+            current_context().check()
+            return find(cells)
+
+        super().__init__(checked)
 
 
 class Cells:
@@ -203,7 +207,7 @@ class Cells:
         """The least and the greatest number, or NaN if there is none."""
         return float(np.fmin.reduce(self.numbers)), float(np.fmax.reduce(self.numbers))
 
-    def with_gap_codes(self) -> "Cells":
+    def with_gap_codes(self) -> Cells:
         """Look for numbers that stand for a gap, unless the caller has said which do."""
         if self.notation.missing_values is not None:
             return self

@@ -52,7 +52,7 @@ def without_endless_times(column: pl.Series) -> pl.Series:
     if dtype.is_nested() and _HOLDS_TIMES.search(str(dtype)):
         try:
             column.to_list()
-        except (OverflowError, ValueError, pl.exceptions.PanicException):
+        except OverflowError, ValueError, pl.exceptions.PanicException:
             return column.to_physical()
     if not isinstance(dtype, pl.Date | pl.Datetime | pl.Duration):
         return column

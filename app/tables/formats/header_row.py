@@ -128,7 +128,7 @@ def _positions_are_header(
         return True
     if len(cells) == 1 and not all_floats:
         return False
-    if len(cells) == 2 and all(map(_within, cells, columns)):
+    if len(cells) == 2 and all(map(_within, cells, columns, strict=False)):
         message = "The first row, 0 and 1, was read as data. If those are names, set `header=true`."
         warnings.append(WarningNote(code="first_row_is_data", message=message))
         return False

@@ -68,9 +68,9 @@ class _Reader:
             self._reserve(len(body), context)
             self._link.send("read", (read, reading), body)
             return self._collect(context)
-        except (EOFError, OSError, psutil.Error):
+        except EOFError, OSError, psutil.Error:
             raise damaged("it made its reader crash") from None
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        except pl.exceptions.PolarsError, pl.exceptions.PanicException:
             raise damaged("its columns are not well formed") from None
 
     def _collect(self, context: Context) -> Table:

@@ -22,7 +22,7 @@ def read_npy(body: bytes | memoryview, reading: Reading, context: Context) -> Ta
         is_version_1 = npy.read_magic(stream) == (1, 0)
         read_header = npy.read_array_header_1_0 if is_version_1 else npy.read_array_header_2_0
         shape, by_column, dtype = read_header(stream)
-    except (ValueError, SyntaxError, TokenError, TypeError):
+    except ValueError, SyntaxError, TokenError, TypeError:
         raise Unreadable("unreadable_file", "The npy file's header is damaged.") from None
     if dtype.kind not in "fiub" or len(shape) not in (1, 2) or min(shape) < 0:
         raise Unusable(

@@ -36,7 +36,7 @@ def read_records(text: bytes, start: int, stop: int, between: bytes) -> pl.DataF
         if between != b",":  # Polars' own reader of lines is the slower one on small pieces
             piece = piece.strip().replace(b"\n", b",")
         return pl.read_json(b"[%b]" % piece, schema=schema)
-    except (ValueError, pl.exceptions.PolarsError):
+    except ValueError, pl.exceptions.PolarsError:
         return None
 
 

@@ -77,13 +77,13 @@ class PreparedTable:
 class Prepared(PreparedTable):
     matrix: Data  # a row for each row that was kept
 
-    def narrowed(self, places: Indices) -> "Prepared":
+    def narrowed(self, places: Indices) -> Prepared:
         """Keep only these rows of the matrix."""
         return replace(
             self, matrix=taken_rows(self.matrix, places, current_context()), kept=self.rows(places)
         )
 
-    def among(self, rows: Indices) -> "Prepared":
+    def among(self, rows: Indices) -> Prepared:
         """Keep only those of these rows of the table that the matrix has."""
         table_rows = self.rows(np.arange(len(self.matrix)))
         return self.narrowed(np.flatnonzero(np.isin(table_rows, rows)))

@@ -20,7 +20,7 @@ class DataIssues:
     coded: ByColumn = field(default_factory=dict)
     unseen: ByColumn = field(default_factory=dict)
 
-    def __add__(self, other: "DataIssues") -> "DataIssues":
+    def __add__(self, other: DataIssues) -> DataIssues:
         return DataIssues(
             self.dropped + other.dropped,
             self.filled + other.filled,

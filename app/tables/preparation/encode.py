@@ -38,7 +38,7 @@ class Encoded:
     issues: DataIssues = field(default_factory=DataIssues)
 
     @classmethod
-    def of(cls, table: Table, features: tuple[Feature, ...], columns: Sequence[Cells]) -> "Encoded":
+    def of(cls, table: Table, features: tuple[Feature, ...], columns: Sequence[Cells]) -> Encoded:
         """Encode each column as its feature."""
         if table.grid is not None and all(feature.kind == "number" for feature in features):
             positions = [cells.position for cells in columns]
@@ -203,7 +203,9 @@ def encode_features(
     positions: list[int],
     notations: Sequence[Notation],
 ) -> Encoded:
-    return Encoded.of(table, features, list(map(partial(Cells, table), positions, notations)))
+    return Encoded.of(
+        table, features, list(map(partial(Cells, table), positions, notations, strict=True))
+    )
 
 
 def _encode_block(plan: Plan, table: Table) -> Encoded:

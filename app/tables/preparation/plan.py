@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from functools import cached_property
+from typing import Annotated, Any, Literal, TypedDict
 
 import numpy as np
-from typing_extensions import TypedDict
 
-from app.cached import cached_property
 from app.engine.arrays import Data, Indices, Matrix, Vector
 from app.results import Cell, about
 from app.tables.columns.cells import Notation

@@ -59,7 +59,7 @@ class _Locator(caching.UserProvidedCacheLocator):  # type: ignore[misc]
     """Numba's own locators pass over a folder that they cannot write, however full it is."""
 
     @classmethod
-    def from_function(cls, function: Callable[..., Any], file: str) -> "_Locator":
+    def from_function(cls, function: Callable[..., Any], file: str) -> _Locator:
         locator = cls(function, file)
         locator._cache_path = str(folder_of(function))
         return locator

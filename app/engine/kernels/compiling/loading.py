@@ -71,7 +71,7 @@ def fill_cache(target: Target, n_workers: int, on_progress: Progress) -> bool:
     return not missing()
 
 
-def _start_worker(target: Target) -> "subprocess.Popen[bytes]":
+def _start_worker(target: Target) -> subprocess.Popen[bytes]:
     settings = {"NUMBA_CPU_NAME": target.cpu, "NUMBA_CPU_FEATURES": target.features}
     return subprocess.Popen(
         [sys.executable, "-P", "-m", f"{__package__}.worker"],

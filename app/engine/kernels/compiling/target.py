@@ -22,7 +22,7 @@ class Target(NamedTuple):
     def folder(self) -> Path:
         return CACHE_ROOT / f"{self.cpu}-{hashlib.sha256(self.features.encode()).hexdigest()[:8]}"
 
-    def can_run(self, build: "Target") -> bool:
+    def can_run(self, build: Target) -> bool:
         return set(build.features.split(",")) <= set(self.features.split(","))
 
 

@@ -104,7 +104,7 @@ def _iterate(
         means, weights = group_means(points, labels, len(centers), centers)
         shift, centers, iteration = float(np.square(means - centers).sum()), means, iteration + 1
         labels, before = assign_within(points, centers, prices, sizes, context), labels
-        settled = shift < stopping.tol * error / weights.sum() or bool((labels == before).all())
+        settled = bool(shift < stopping.tol * error / weights.sum() or (labels == before).all())
 
 
 def run_limited(

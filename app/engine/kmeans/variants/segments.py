@@ -96,13 +96,13 @@ def _iterate(
     iteration, settled = 0, False
     while iteration < stopping.max_iter and not settled:
         context.check()
-        iteration, before = iteration + 1, spread.error.sum()
+        iteration, before = iteration + 1, float(spread.error.sum())
         shape, labels, spread = _labelled(points, _refit(points, labels, shape, context), context)
         # The axis of a round cluster never stops turning, so the rule is on the error.
-        error = spread.error.sum()
+        error = float(spread.error.sum())
         steady = abs(before - error) <= max(stopping.tol, 1e-12) * error
         settled = steady or error <= (stopping.max_inertia or 0)
-    return Clustering(shape, labels, spread, iteration, bool(settled), float(spread.error.sum()))
+    return Clustering(shape, labels, spread, iteration, settled, float(spread.error.sum()))
 
 
 def run_segments(setup: FitSetup, shape: Centers, settings: FitSettings) -> Clustering[Segments]:

@@ -3,7 +3,7 @@ spherical Gaussians: one loop, with three rules for memberships."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
@@ -134,14 +134,11 @@ class SphericalGaussians(SoftCenters):
         return replace(moved, variances=variances, priors=priors), shift
 
 
-Soft = TypeVar("Soft", bound=SoftCenters)
-
-
 def _row_work(soft: Softness) -> float:
     return soft.k * (len(soft.columns) / 4 + (2 if soft.exponent == 2 else 40))
 
 
-def _iterate(
+def _iterate[Soft: SoftCenters](
     points: Points, shape: Soft, stopping: Stopping, context: Context
 ) -> tuple[Soft, int, bool]:
     for iteration in range(1, stopping.max_iter + 1):
@@ -154,7 +151,9 @@ def _iterate(
     return shape, stopping.max_iter, False
 
 
-def _converge(setup: FitSetup, shape: Soft, stopping: Stopping) -> tuple[Soft, int, bool]:
+def _converge[Soft: SoftCenters](
+    setup: FitSetup, shape: Soft, stopping: Stopping
+) -> tuple[Soft, int, bool]:
     """Iterate on growing summaries first, so that few passes over all rows are needed."""
     if stopping.max_iter:
         for points in stages_of(setup.points, setup.k, setup.rng, setup.context):
