@@ -85,7 +85,7 @@ class SqliteFile(_Sqlite):
             self._release_reserve()
             if not self._file.exists():  # closing an existing one would drop this process's locks
                 self._file.touch(0o600)
-            self._keeper = sqlite3.connect(self._file, _PATIENCE, check_same_thread=False)
+            self._keeper = sqlite3.connect(self._file, timeout=_PATIENCE, check_same_thread=False)
             if not self._file.stat().st_size:
                 self._keeper.executescript(
                     f"PRAGMA page_size={_PAGE_BYTES}; PRAGMA auto_vacuum={_INCREMENTAL}"

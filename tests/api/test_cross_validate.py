@@ -99,7 +99,7 @@ def test_scores_of_probabilities_equal_scikit_learns(api, scoring, sizes):
     expected = [score(members[folds == f, sought], shares[folds == f, sought]) for f in range(5)]
     np.testing.assert_allclose(fit["best"]["scores"], expected)
     precision, recall, *_ = precision_recall_fscore_support(
-        target, np.repeat(*_flat(fit["confusion"]["counts"]))
+        target, np.repeat(*_flat(fit["confusion"]["counts"])), average=None
     )
     assert fit["confusion"]["precision"] == pytest.approx(precision)
     assert fit["confusion"]["recall"] == pytest.approx(recall)

@@ -132,4 +132,4 @@ def test_under_cosine_drop_leaves_out_rows_of_zeros(api):
     assert "`missing=drop`" in api.refused("/cluster", rows[:3], k=2, metric="cosine")
     fit = api.ok("/cluster", rows, k=2, metric="cosine", missing="drop")
     assert fit["labels"] == [1, None, 0, None] == api.predict(fit, rows)["labels"]
-    assert "1 rows of zeros" in messages(fit)
+    assert "1 row of zeros" in messages(fit)

@@ -78,12 +78,16 @@ def test_an_outlier_is_explained_in_degrees_and_reduce_keeps_both(api):
 
 @pytest.mark.parametrize("path", ["/cluster", "/outliers"])
 def test_a_report_has_a_map_in_true_proportions(api, monkeypatch, path):
-    drawn, as_map = [], maps._as_map
-    monkeypatch.setattr(maps, "_as_map", lambda *given: (drawn.append(given), as_map(*given)))
+    drawn, plot = {}, maps.Plot
+    monkeypatch.setattr(
+        maps, "Plot", lambda title, *rest: drawn.setdefault(title, plot(title, *rest))
+    )
     data = table(lat=NORTH, lon=wrapped(EAST + 171), size=RNG.normal(size=400))
     page = api.call(path, data, format="html").text
     assert "The rows on a map" in page
     assert "The rows in two dimensions" in page
-    [(axes, projection, _)] = drawn
-    assert axes.get_aspect() == pytest.approx(2, rel=0.02)
-    assert np.ptp(projection.points[:, 0]) == pytest.approx(np.ptp(EAST))
+    shown = drawn["The rows on a map"]
+    wide, high = shown.x.high - shown.x.low, shown.y.high - shown.y.low
+    # At 60 degrees north, a degree eastwards is half as long as one northwards.
+    assert wide / high / shown.aspect == pytest.approx(2, rel=0.02)
+    assert np.ptp(EAST) < wide < 30  # The date line does not tear the map.
