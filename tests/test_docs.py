@@ -20,7 +20,7 @@ def curl_script(page):
     """The page's blocks that call curl, without the lines that start a container."""
     blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
     script = "".join(block for block in blocks if "curl " in block)
-    return re.sub(r"^docker .*\n", "", script, flags=re.MULTILINE)
+    return re.sub(r"^docker (.*\\\n)*.*\n", "", script, flags=re.MULTILINE)
 
 
 def read(path):

@@ -90,4 +90,4 @@ def test_a_report_has_a_map_in_true_proportions(api, monkeypatch, path):
     wide, high = shown.x.high - shown.x.low, shown.y.high - shown.y.low
     # At 60 degrees north, a degree eastwards is half as long as one northwards.
     assert wide / high / shown.aspect == pytest.approx(2, rel=0.02)
-    assert np.ptp(EAST) < wide < 30  # The date line does not tear the map.
+    assert np.ptp(EAST) < wide < 1.2 * np.ptp(EAST)  # The date line does not tear the map.

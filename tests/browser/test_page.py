@@ -119,8 +119,10 @@ def test_a_model_of_every_kind_is_applied_after_a_reload(page, service, written,
         service.ok(path, EXAMPLE.read_bytes(), name=name, **options)
     page.refresh()
     choose(page, new := written("new.csv", CUSTOMERS[:50]))
-    for name, (*_, words) in fits.items():
-        page[f"li[aria-label={name}] .apply"].click()
+    # They are found once, since a run must leave an unchanged list as it is.
+    buttons = [page[f"li[aria-label={name}] .apply"] for name in fits]
+    for button, (name, (*_, words)) in zip(buttons, fits.items(), strict=True):
+        button.click()
         assert words in page.reports(f"Model: {name}")
     page["#download-csv"].click()
     wanted = service.call("/models/alike/predict", new.read_bytes(), format="csv").content

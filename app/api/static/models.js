@@ -6,6 +6,7 @@ import { guarded } from "./messages.js";
 const NAME = /^[a-z0-9][\w.-]{0,63}$/i;
 const PURPOSES = { outliers: "Finds strange rows", knn: "Predicts a column", neighbors: "Finds similar rows" };
 const PAGE_SIZES = { named: 100, unnamed: 10 };
+const drawn = {};
 
 // The page says here how a model is applied.
 export const applying = { label: "", apply: null };
@@ -49,7 +50,10 @@ function item(model) {
 async function showList(list, after) {
   const query = `named=${list === "named"}&limit=${PAGE_SIZES[list]}${after ? `&after=${after}` : ""}`;
   const { models, next } = await askJson("GET", `models?${query}`);
-  $(list)[after ? "append" : "replaceChildren"](...models.map(item));
+  // Drawing an unchanged list again would take the focus, or a click, from its buttons.
+  const listed = JSON.stringify(models);
+  if (listed !== drawn[list]) $(list)[after ? "append" : "replaceChildren"](...models.map(item));
+  drawn[list] = listed;
   Object.assign($(`more-${list}`), { hidden: !next, onclick: guarded(() => showList(list, next)) });
 }
 
