@@ -77,7 +77,7 @@ def check_clients(folder, _):
 
 
 def check_readme(folder, _):
-    assert "4 clusters in 400 rows" in (folder / "report.html").read_text()
+    assert "400 rows form 4 clusters" in (folder / "report.html").read_text()
 
 
 @pytest.mark.parametrize(
