@@ -30,7 +30,6 @@ def super_kmeans(rows: np.ndarray, k: int) -> tuple[float, np.ndarray]:
 
 
 def _cases() -> Iterator[tuple[str, np.ndarray, int]]:
-    """The generated sets played no part in shaping the search."""
     for n, k in ((30_000, 300), (100_000, 1000), (60_000, 2000)):
         yield "Sentences", sentences()[:n], k
     for n, width, k in ((200_000, 128, 1000), (50_000, 256, 2000), (40_000, 768, 500)):
@@ -42,14 +41,18 @@ def large_k(_: Path) -> None:
     with serving() as kindred:
         for name, rows, k in _cases():
             theirs, centers = super_kmeans(rows, k)
-            error, cells = error_of(rows, centers), []
+            error, cells = min(error_of(rows, each) for each in centers), []
             for effort, found in ratios.items():
                 ours, fit = kindred.time("/cluster", npy(rows), k=k, effort=effort)
                 found.append(theirs / ours)
                 cells.append(f"{found[-1]:.2f}, {fit['inertia'] / error - 1:+.1%}")
             table.append((f"{name}, {shape(rows)}, k={k:,}", duration(theirs), *cells))
     table.append(("Geometric mean", "", *(f"{geometric_mean(r):.2f}" for r in ratios.values())))
-    show("Ratio, and error against superkmeans'", ["Data", "superkmeans", *ratios], table)
+    show(
+        "Ratio to superkmeans' quicker mode, and error against its better one",
+        ["Data", "superkmeans", *ratios],
+        table,
+    )
 
 
 SUITES = (large_k,)

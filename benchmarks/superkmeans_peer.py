@@ -11,18 +11,19 @@ from superkmeans import SuperKMeans
 from benchmarks.clock import clock
 
 
-def faster_mode(rows: np.ndarray, k: int) -> tuple[float, np.ndarray]:
-    """Run its flat and its hierarchical mode, each to centres and labels."""
+def both_modes(rows: np.ndarray, k: int) -> tuple[float, np.ndarray]:
+    """Run both modes to centres and labels. Give the shorter time, and the centres of each."""
 
     def run(hierarchical: bool) -> np.ndarray:
         model = SuperKMeans(k, rows.shape[1], hierarchical=hierarchical)
         model.assign(rows, centers := model.train(rows))
         return centers
 
-    return min(clock(lambda: run(False)), clock(lambda: run(True)), key=lambda timed: timed[0])
+    times, centers = zip(clock(lambda: run(False)), clock(lambda: run(True)), strict=True)
+    return min(times), np.array(centers)
 
 
 if __name__ == "__main__":
-    seconds, centers = faster_mode(np.load(sys.argv[1]), int(sys.argv[2]))
+    seconds, centers = both_modes(np.load(sys.argv[1]), int(sys.argv[2]))
     np.save(sys.argv[1], centers)
     print(seconds)

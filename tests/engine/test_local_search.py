@@ -64,6 +64,29 @@ def test_it_declines_too_few_distinct_rows_and_clusters_too_tight_for_its_scores
         assert search(Points.of(data, context), 200, context) is None
 
 
+def error(data, centers):
+    return np.square(data - centers[pairwise_distances_argmin(data, centers)]).sum()
+
+
+@pytest.mark.parametrize("effort", ["fast", "standard"])
+def test_copies_count_as_weights(context, effort):
+    data = planted(1000, 64, 300, 0.6)[0]
+    weighted = search(Points.of(data, context, np.full(1000, 5.0)), 200, context, effort)
+    copied = search(Points.of(np.tile(data, (5, 1)), context), 200, context, effort)
+    assert error(data, copied) == pytest.approx(error(data, weighted), rel=0.003)
+
+
+@pytest.mark.parametrize("effort", ["fast", "standard"])
+def test_tiny_clusters_are_found_beside_huge_ones(context, effort):
+    rng, sizes = np.random.default_rng(0), np.maximum(2500 / np.arange(1, 301) ** 1.3, 1)
+    truth = np.repeat(np.arange(300), sizes.astype(int))
+    centers = rng.normal(0, 4, (300, 64))
+    data = centers[truth] + rng.normal(size=(len(truth), 64))
+    assert error(data, search(Points.of(data, context), 300, context, effort)) < error(
+        data, centers
+    )
+
+
 def test_threads_change_nothing(context):
     points = Points.of(planted(6000, 64, 50, 0.3, "f4")[0], context)
     alone, shared = (search(points, 200, Context(Workers(threads))) for threads in (1, 3))

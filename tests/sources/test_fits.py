@@ -156,7 +156,9 @@ def test_choosing_k_aligning_and_reporting(local, folder):
     turned = local.ok("/cluster", source=source, centers=fit["centers"][::-1])
     aligned = local.ok("/cluster", source=source, align_to=turned["model_id"])
     alike(aligned["centers"], turned["centers"])
-    assert "30,000 rows form 5 clusters" in local.call("/cluster", source=source, format="html").text
+    assert (
+        "30,000 rows form 5 clusters" in local.call("/cluster", source=source, format="html").text
+    )
 
 
 def test_a_column_of_vectors(local, folder):

@@ -29,7 +29,7 @@ from app.engine.kernels.simd.types import LANES
 from app.engine.kmeans.partition import Partition
 from app.engine.kmeans.searcher import Searcher
 from app.engine.kmeans.summary import sample_of
-from app.engine.points import Points, shadow_of
+from app.engine.points import Points, distinct_rows, shadow_of, taken_rows
 
 # The first seeds are sown in rough clusters, whose rows must be able to see them all.
 _SEEDS_PER_ROUGH = 24
@@ -39,6 +39,8 @@ _LARGEST_MERGE = 1.6  # Merging by a larger factor at once would go by stale clu
 _STALE = 0.1  # After this share of the rows has moved, other clusters may be near.
 _SETTLED = 0.001  # When a sweep moves less than this share, Lloyd's loop takes over.
 _MOST_SWEEPS = 40
+_FEW_COPIES = 0.005  # So small a share of copies does less harm than copying the rest costs.
+_STRAY = 3  # A row with this many times the mean error may belong to a cluster that was missed.
 _COARSEST = 0.25  # the scores' rounding, as a share of the error, past which they mislead
 _MOVES_AT_ONCE = 1 << 24  # values, between checks of the time limit
 
@@ -56,7 +58,7 @@ def search_locally(
     points: Points, k: int, breathing: Breathing, rng: np.random.Generator, context: Context
 ) -> Matrix | None:
     """Find k centres, or none if there are too few distinct rows or the scores confuse them."""
-    seeds = int(k * breathing.first_surplus)
+    points, seeds = _without_copies(points, context), int(k * breathing.first_surplus)
     rough = max(seeds // _SEEDS_PER_ROUGH, NEARBY)
     sample = sample_of(points, _ROWS_PER_ROUGH * rough, rng, context)
     search = _LocalSearch(
@@ -81,6 +83,15 @@ def search_locally(
         before = search.error
     search.settle(_MOST_SWEEPS)
     return search.clusters.centers
+
+
+def _without_copies(points: Points, context: Context) -> Points:
+    """Make equal rows one row of their whole weight, since each would hold the others in place."""
+    number_of, firsts = distinct_rows(points.data, context)
+    if len(firsts) > (1 - _FEW_COPIES) * points.n:
+        return points
+    weights = np.bincount(number_of, points.weights).astype(np.float64)
+    return Points.of(taken_rows(points.data, firsts, context), context, weights, points.spherical)
 
 
 class _LocalSearch:
@@ -119,15 +130,20 @@ class _LocalSearch:
     def sow(self, count: int, rng: np.random.Generator) -> int:
         """Make up to `count` rows clusters of their own, and return how many.
 
-        Clusters get seeds in proportion to their errors, and far rows are the likelier ones.
+        Stray rows get up to half of the seeds, since a small cluster's error would earn it none.
+        Clusters get the rest in proportion to their errors, and far rows are the likelier ones.
         """
         points, old, k = self._points, self.clusters, self.k
-        luck = points.weights * self._proposals.squared / rng.exponential(size=points.n)
+        costs = points.weights * self._proposals.squared
+        is_stray = costs > _STRAY * costs.mean()
+        is_stray &= rng.random(points.n) * is_stray.sum() < count / 2
+        luck = np.where(is_stray, np.inf, costs / rng.exponential(size=points.n))
         order = np.argsort(-luck, kind="stable")
         order = order[_by_cluster(old.labels[order])]
         own = old.labels[order]
         rank = np.arange(1, points.n + 1) - _starts(own, k)[own]
-        claims = np.where(rank < old.members[own], old.errors[own] / rank, 0)
+        claims = np.where(is_stray[order], np.inf, old.errors[own] / rank)
+        claims[rank >= old.members[own]] = 0  # Each cluster keeps a row.
         chosen = np.argsort(-claims, kind="stable")[:count]
         rows = order[chosen[claims[chosen] > 0]]
         self._context.reserve(4 * 8 * len(rows) * points.width)

@@ -47,7 +47,7 @@ _FINE_TOL = 1e-6  # members differ by little, so each must be near its optimum t
 _STEP_WORK_PER_ROW = 4e4  # times `rows_per_center`, the most that a step on a summary should cost
 _MOST_SHRINKAGE = 10  # even so, a summary keeps one in this many of its rows for each centre
 
-# From these sizes on, the search among nearby clusters is as good, and several times as fast.
+# From these sizes on, the search among nearby clusters is several times as fast, and within about 1%.
 _LOCAL_K, _LOCAL_WIDTH, _LOCAL_PRODUCTS = 200, 48, 1e9
 
 # Rotating costs a product of all rows with all, which pays only for few rows of many columns.
