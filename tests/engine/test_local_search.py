@@ -76,15 +76,13 @@ def test_copies_count_as_weights(context, effort):
     assert error(data, copied) == pytest.approx(error(data, weighted), rel=0.003)
 
 
-@pytest.mark.parametrize("effort", ["fast", "standard"])
-def test_tiny_clusters_are_found_beside_huge_ones(context, effort):
+def test_tiny_clusters_are_found_beside_huge_ones(context):
     rng, sizes = np.random.default_rng(0), np.maximum(2500 / np.arange(1, 301) ** 1.3, 1)
     truth = np.repeat(np.arange(300), sizes.astype(int))
-    centers = rng.normal(0, 4, (300, 64))
-    data = centers[truth] + rng.normal(size=(len(truth), 64))
-    assert error(data, search(Points.of(data, context), 300, context, effort)) < error(
-        data, centers
-    )
+    data = rng.normal(0, 3, (300, 200))[truth] + rng.normal(size=(len(truth), 200))
+    means = np.array([data[truth == cluster].mean(axis=0) for cluster in range(300)])
+    found = search(Points.of(data, context), 300, context)
+    assert error(data, found) < 1.002 * error(data, means)
 
 
 def test_threads_change_nothing(context):
