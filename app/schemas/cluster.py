@@ -37,6 +37,7 @@ Effort = Annotated[str, one_of(*EFFORTS)]
 
 
 CATEGORY_WEIGHT = 0.7  # Lower, a few unrelated numbers outweigh many categories that go together.
+_FAST_GAIN = 0.001  # With many centres, hundreds of Lloyd's steps may each gain less than this.
 
 
 class Weighted(Options):
@@ -77,9 +78,9 @@ class StartOptions(Options):
         start_settings = StartSettings(
             **{name: getattr(self, name) for name in STARTS[init].options}
         )
-        return FitSettings(
-            init, start_settings, stopping=Stopping(self.max_iter, self.tol, self.max_inertia)
-        )
+        is_hasty = init == "auto" and self.effort == "fast" and "tol" not in self.model_fields_set
+        stopping = Stopping(self.max_iter, self.tol, self.max_inertia, _FAST_GAIN * is_hasty)
+        return FitSettings(init, start_settings, stopping=stopping)
 
     def check_starts(self, inits: Sequence[str], k: int | str) -> None:
         for init, start in STARTS.items():

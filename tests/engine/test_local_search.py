@@ -91,6 +91,17 @@ def test_threads_change_nothing(context):
     assert np.array_equal(alone, shared)
 
 
+def test_fast_stops_at_a_small_gain_unless_tol_is_given(api):
+    data = planted(20_000, 128, 1200, 0.5, "f4")[0]
+    hasty, patient = (
+        api.ok("/cluster", npy(data), k=400, effort="fast", **tol) for tol in ({}, {"tol": 1e-4})
+    )
+    assert hasty["n_iter"] < patient["n_iter"]
+    assert patient["inertia"] < hasty["inertia"] < 1.01 * patient["inertia"]
+    nearest = pairwise_distances_argmin(data.astype("f8"), np.array(hasty["centers"]))
+    assert np.array_equal(hasty["labels"], nearest)
+
+
 def test_a_large_fit_ends_at_a_fixed_point_below_scikit_learns(api):
     data = planted(12_000, 300, 900, 0.4, "f4")[0]
     data[7] = 1e6

@@ -20,6 +20,7 @@ class Stopping:
     max_iter: int = 300
     tol: float = 1e-4  # on the centres' squared shift, as a share of the current error per row
     max_inertia: float | None = None
+    least_gain: float = 0  # of a step of Lloyd's, as a share of the error
 
 
 class Partitioned(Protocol):
@@ -55,13 +56,15 @@ def lloyd(partition: Partitioned, stopping: Stopping, context: Context) -> tuple
         context.report(iteration / (iteration + _HALFWAY))
         centers = means(partition.centers, partition.totals, spherical, True)
         shift = float(np.square(centers - partition.centers).sum())
+        before = partition.totals[:, ERROR].sum()
         moved = partition.move_to(centers)
         if moved == 0:
             # Shed the rounding that the running sums have gathered.
             moved = partition.move_to(means(centers, partition.recount(), spherical, False))
         refilled = _fill_empty_clusters(partition)
         error, weight = partition.totals[:, ERROR].sum(), partition.totals[:, WEIGHT].sum()
-        if not refilled and (moved == 0 or shift < stopping.tol * error / weight):
+        is_slow = abs(before - error) < stopping.least_gain * error
+        if not refilled and (moved == 0 or is_slow or shift < stopping.tol * error / weight):
             return iteration, True
         if stopping.max_inertia is not None and error <= stopping.max_inertia:
             return iteration, True
