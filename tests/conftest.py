@@ -66,3 +66,8 @@ def postgres():
         run(control, "start", "-l", f"{folder}/log", "-o", f"-p {port} -h 127.0.0.1 -k {folder}")
         yield f"postgresql://kindred@127.0.0.1:{port}"
         run(control, "stop", "-m", "immediate")
+
+
+def pytest_collection_modifyitems(items):
+    """Begin with the tests that take minutes, so that no process is left alone with one at the end."""
+    items.sort(key=lambda item: item.get_closest_marker("long") is None)

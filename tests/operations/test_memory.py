@@ -27,6 +27,7 @@ MIB = 1 << 20
 UNCOUNTED = 4 * MIB  # what every request is given, besides all that it reserves
 
 
+@pytest.mark.long
 def test_every_method_reader_and_view_reserves_what_it_allocates(monkeypatch, tmp_path):
     asked, overruns = [], []
     before(monkeypatch, Admission, "grow", lambda _, __, needed, ___: asked.append(needed))
