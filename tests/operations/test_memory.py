@@ -34,6 +34,7 @@ def test_every_method_reader_and_view_reserves_what_it_allocates(monkeypatch, tm
     with serve(threads=1, store=str(tmp_path), memory_bytes=4 << 30) as api:
         api.ok("/cluster", table(100), k=2, align_to=api.ok("/cluster", table(100))["model_id"])
         api.call("/cluster", table(100), format="html")  # These two import much.
+        api.ok("/cluster", "größe\n1\n2\n".encode("cp1252"), k=1)  # This loads chardet's models.
         for demand in demands(60_000):
             body, options = demand.body(), demand.options | {"timeout": 0.5}
             asked[:] = [UNCOUNTED + len(body)]
