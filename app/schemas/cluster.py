@@ -70,7 +70,8 @@ class StartOptions(Options):
     )
     tol: Amount = Field(
         1e-4,
-        description="Stop when the centres' squared shift is under this share of the error per row",
+        description="Stop when the centres' squared shift is under this share of the error per row. "
+        "If it is left out, `effort=fast` also stops when a step gains under 0.1%",
     )
     max_inertia: Amount | None = Field(None, description="Stop once the error is this low")
 
